@@ -1,0 +1,92 @@
+"""One budget of cores per process, shared by the blocks of a run and the loops inside them."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class _Budget:
+    def __init__(self, cores: int) -> None:
+        self.idle = threading.Semaphore(cores)
+        self.helpers = ThreadPoolExecutor(cores, thread_name_prefix="charf")
+
+
+_budget = _Budget(1)
+_thread = threading.local()
+
+
+@contextmanager
+def use_cores(cores: int) -> Iterator[None]:
+    """Let `spread` and `one_core` keep this many cores busy. BLAS gets no threads of its own."""
+    import numpy  # noqa: F401  (BLAS must be loaded before it can be limited)
+    from threadpoolctl import threadpool_limits
+
+    global _budget
+    previous, _budget = _budget, _Budget(cores)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        _budget.helpers.shutdown()
+        _budget = previous
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Wait for a core and hold it, unless this thread holds one already."""
+    if getattr(_thread, "holds_core", False):
+        yield
+        return
+    with _budget.idle:
+        _thread.holds_core = True
+        try:
+            yield
+        finally:
+            _thread.holds_core = False
+
+
+def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map in the calling thread, joined by any cores that fall idle. Calls may nest; results keep their order."""
+    budget = _budget
+    work = list(items)
+    waiting = list(reversed(range(len(work))))
+    results: dict[int, Result] = {}
+    helpers: list[Future[None]] = []
+    lock = threading.Lock()
+
+    def take() -> int | None:
+        with lock:
+            return waiting.pop() if waiting else None
+
+    def drain() -> None:
+        try:
+            while (index := take()) is not None:
+                if waiting and budget.idle.acquire(blocking=False):
+                    helpers.append(budget.helpers.submit(assist))
+                results[index] = function(work[index])
+        except BaseException:
+            with lock:
+                waiting.clear()
+            raise
+
+    def assist() -> None:
+        _thread.holds_core = True
+        try:
+            drain()
+        finally:
+            budget.idle.release()
+
+    with one_core():
+        drain()
+        budget.idle.release()  # lend this core to the helpers' own loops while waiting for them
+        try:
+            for helper in helpers:
+                helper.result()
+        finally:
+            budget.idle.acquire()
+    return [results[index] for index in range(len(work))]

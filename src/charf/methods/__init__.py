@@ -1,0 +1,43 @@
+"""The genotype methods by name. Nothing heavy is imported until one is fitted."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from charf.methods.seam import Cohort, Model
+
+DEFAULT_METHOD = "blend"
+
+# name: the function in this package that fits it
+METHODS = {
+    "blend": "blend.fit",
+    "blend-fast": "blend.fit_fast",
+    "charf": "charf.fit",
+    "knn": "knn.fit",
+    "ld-knn": "ld_knn.fit",
+    "mode": "mode.fit",
+    "svd": "svd.fit",
+}
+
+
+@dataclass(frozen=True)
+class MethodSettings:
+    """Everything that can change a method's probabilities."""
+
+    method: str = DEFAULT_METHOD
+    seed: int = 0
+    window_size: int | Literal["auto"] = "auto"  # Δ
+    window_step: int | None = None  # Δ when None
+    stacked_windows: int = 3  # ν
+    chains: int = 5
+    trees: int = 10
+
+
+def fit(cohort: Cohort, settings: MethodSettings) -> Model:
+    """Learn what is cohort-wide."""
+    module, function = METHODS[settings.method].split(".")
+    model: Model = getattr(importlib.import_module(f"{__name__}.{module}"), function)(cohort, settings)
+    return model
