@@ -1,0 +1,65 @@
+"""Simulated cohorts, as dosages of variants x samples, whose attainable accuracy is known."""
+
+import msprime
+import numpy as np
+
+from charf.engine.arrays import ArrayCohort
+from charf.methods import MethodSettings, fit
+from charf.methods.seam import MISSING
+
+
+def coalescent(samples, length=1_000_000, ploidy=2, population=1_000, seed=1):
+    """An outbred population with rare variants: dosages and positions."""
+    ancestry = msprime.sim_ancestry(
+        samples * ploidy,
+        ploidy=1,
+        sequence_length=length,
+        recombination_rate=1e-8,
+        population_size=2 * population,
+        random_seed=seed,
+    )
+    mutated = msprime.sim_mutations(ancestry, rate=3e-8, model=msprime.BinaryMutationModel(), random_seed=seed)
+    dosage = mutated.genotype_matrix().reshape(-1, samples, ploidy).sum(axis=2)
+    return dosage.astype(np.int8), mutated.sites_position.astype(np.int64) + 1
+
+
+def origins(rng, markers, count, recombination):
+    """Which of two parental haplotypes each of `count` gametes carries at each marker."""
+    crossovers = rng.random((markers, count)) < recombination
+    crossovers[0] = rng.random(count) < 0.5
+    return crossovers.cumsum(axis=0) % 2
+
+
+def biparental(samples, markers, recombination=0.01, inbred=True, seed=0):
+    """Doubled haploids, or an F2, of two lines that differ at every marker."""
+    rng = np.random.default_rng(seed)
+    first = origins(rng, markers, samples, recombination)
+    second = first if inbred else origins(rng, markers, samples, recombination)
+    return (first + second).astype(np.int8)
+
+
+def pedigree(founders, children, markers, generations=2, recombination=0.003, seed=0):
+    """Founders whose markers are independent, then `children` per generation from random pairs of the one before."""
+    rng = np.random.default_rng(seed)
+    levels = [(rng.random((markers, founders, 2)) < rng.uniform(0.2, 0.8, (markers, 1, 1))).astype(np.int8)]
+    rows = np.arange(markers)[:, None]
+    for _ in range(generations):
+        half = min(founders, levels[-1].shape[1]) // 2
+        parents = (rng.integers(half, size=children), half + rng.integers(half, size=children))
+        gametes = [levels[-1][rows, parent, origins(rng, markers, children, recombination)] for parent in parents]
+        levels.append(np.stack(gametes, axis=2))
+    return np.concatenate(levels, axis=1).sum(axis=2).astype(np.int8)
+
+
+def hide(truth, rate, seed=0):
+    """`rate` may be an array that broadcasts to the calls."""
+    return np.where(np.random.default_rng(seed).random(truth.shape) < rate, MISSING, truth).astype(np.int8)
+
+
+def probabilities(given, method, ploidy=2, contig=None, position=None, **settings):
+    cohort = ArrayCohort(given, ploidy, contig, position)
+    return cohort.predict_missing(fit(cohort, MethodSettings(method=method, **settings)))
+
+
+def error_rate(truth, given, predicted):
+    return float(np.mean(predicted.argmax(axis=1) != truth[given == MISSING]))
