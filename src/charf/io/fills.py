@@ -1,0 +1,137 @@
+"""Genotype probabilities of the calls that were filled, in memory and on disk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from charf.errors import CharfError
+from charf.files import published
+from charf.io.arrays import ChunkedArray, create_group, group_attributes, save_array
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Fills:
+    """One entry per call, sorted by variant and sample. Variants are numbered as in the store.
+
+    Call `i` has `probability[offset[i] : offset[i + 1]]`, in the order of VCF's GP over all alleles of its site.
+    """
+
+    variant: np.ndarray
+    sample: np.ndarray
+    ploidy: np.ndarray
+    offset: np.ndarray
+    probability: np.ndarray
+
+    def __post_init__(self) -> None:
+        self.variant = np.ascontiguousarray(self.variant, np.int64)
+        self.sample = np.ascontiguousarray(self.sample, np.int32)
+        self.ploidy = np.ascontiguousarray(self.ploidy, np.int8)
+        self.offset = np.ascontiguousarray(self.offset, np.int64)
+        self.probability = np.ascontiguousarray(self.probability, np.float32).reshape(-1)
+
+    def __len__(self) -> int:
+        return len(self.variant)
+
+    @classmethod
+    def empty(cls) -> "Fills":
+        return cls(np.empty(0), np.empty(0), np.empty(0), np.zeros(1), np.empty(0))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Fills"]) -> "Fills":
+        if len(parts) < 2:
+            return parts[0] if parts else cls.empty()
+        return cls(
+            np.concatenate([part.variant for part in parts]),
+            np.concatenate([part.sample for part in parts]),
+            np.concatenate([part.ploidy for part in parts]),
+            _offsets(np.concatenate([np.diff(part.offset) for part in parts])),
+            np.concatenate([part.probability for part in parts]),
+        )
+
+    def between(self, start: int, stop: int) -> "Fills":
+        """The calls of the variants `start` to `stop`."""
+        first, last = np.searchsorted(self.variant, [start, stop])
+        calls, offset = slice(first, last), self.offset[first : last + 1]
+        probability = self.probability[offset[0] : offset[-1]]
+        return Fills(self.variant[calls], self.sample[calls], self.ploidy[calls], offset - offset[0], probability)
+
+    def take(self, calls: np.ndarray) -> "Fills":
+        """The calls with these indices, in that order."""
+        sizes = np.diff(self.offset)[calls]
+        offset = _offsets(sizes)
+        values = np.arange(offset[-1]) + np.repeat(self.offset[calls] - offset[:-1], sizes)
+        return Fills(self.variant[calls], self.sample[calls], self.ploidy[calls], offset, self.probability[values])
+
+
+def _offsets(sizes: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+class FillStore:
+    """A folder with one zarr group for each span of variants. A span's group appears only when it is whole."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = Path(path)
+        self._known_spans: list[tuple[int, int]] = []
+
+    def has(self, start: int, stop: int) -> bool:
+        return self._part(start, stop).is_dir()
+
+    def write(self, start: int, stop: int, fills: Fills) -> None:
+        """Keep a span's fills, even if there are none. A span that is there already stays as it is."""
+        if self.has(start, stop):
+            return
+        first_call = np.searchsorted(fills.variant, np.arange(start, stop + 1))
+        if first_call[0] != 0 or first_call[-1] != len(fills):
+            raise ValueError(f"fills lie outside the variants {start} to {stop}")
+        calls = np.column_stack([fills.sample, fills.ploidy, np.diff(fills.offset).astype(np.int32)])
+        try:
+            with published(self._part(start, stop)) as draft:
+                create_group(draft, {"format_version": FORMAT_VERSION})
+                save_array(draft / "first", np.column_stack([first_call, fills.offset[first_call]]), "bounds", "of")
+                save_array(draft / "call", calls, "calls", "sample_ploidy_size")
+                save_array(draft / "probability", fills.probability, "genotypes")
+        except OSError:
+            if not self.has(start, stop):  # otherwise another run published the span first
+                raise
+
+    def read(self, start: int, stop: int) -> Fills:
+        """The fills of any range of variants whose spans have been written."""
+        spans = self._covering(start, stop)
+        if spans is None:
+            self._known_spans = sorted(_span_of(part) for part in self.path.glob("[0-9]*-[0-9]*"))
+            spans = self._covering(start, stop)
+        if spans is None:
+            raise CharfError(f"{self.path} lacks some of the variants {start + 1} to {stop}; impute them first")
+        return Fills.concatenate([self._read_part(*span) for span in spans])
+
+    def _covering(self, start: int, stop: int) -> list[tuple[Path, int, int]] | None:
+        spans = []
+        for first, last in self._known_spans:
+            if first <= start < min(last, stop):
+                spans.append((self._part(first, last), start, min(last, stop)))
+                start = last
+        return spans if start >= stop else None
+
+    def _part(self, start: int, stop: int) -> Path:
+        return self.path / f"{start}-{stop}"
+
+    @staticmethod
+    def _read_part(part: Path, start: int, stop: int) -> Fills:
+        if group_attributes(part)["format_version"] > FORMAT_VERSION:
+            raise CharfError(f"{part} was written by a newer charf; upgrade, or impute again")
+        base = _span_of(part)[0]
+        first_call, first_value = ChunkedArray(part / "first").read(start - base, stop - base + 1).T
+        sample, ploidy, sizes = ChunkedArray(part / "call").read(first_call[0], first_call[-1]).T
+        probability = ChunkedArray(part / "probability").read(first_value[0], first_value[-1])
+        variant = np.repeat(np.arange(start, stop), np.diff(first_call))
+        return Fills(variant, sample, ploidy, _offsets(sizes), probability)
+
+
+def _span_of(part: Path) -> tuple[int, int]:
+    start, stop = part.name.split("-")
+    return int(start), int(stop)

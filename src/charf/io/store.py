@@ -1,0 +1,158 @@
+"""A converted cohort: arrays in the VCF Zarr layout, and the text of its records."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from charf.errors import CharfError
+from charf.io.arrays import ChunkedArray, decompress, group_attributes
+
+FORMAT_VERSION = 1
+MISSING_ALLELE = -1
+PADDING = -2
+
+# The arrays of VCF Zarr.
+SAMPLE_ID = "sample_id"
+CONTIG_ID = "contig_id"
+VARIANT_CONTIG = "variant_contig"
+VARIANT_POSITION = "variant_position"
+VARIANT_ID = "variant_id"
+VARIANT_ALLELE = "variant_allele"
+CALL_GENOTYPE = "call_genotype"
+CALL_PHASED = "call_genotype_phased"
+
+# charf's own, in a group that other readers pass over.
+OWN = "charf"
+ALLELE_COUNT = f"{OWN}/allele_count"
+SITE_CALLED = f"{OWN}/site_called"
+SAMPLE_CALLED = f"{OWN}/sample_called"
+HEADER = f"{OWN}/header.txt"
+RECORDS = f"{OWN}/records"
+
+
+@dataclass
+class Findings:
+    """What conversion noticed in the input."""
+
+    without_reads: int = 0  # 0/0 with DP=0 and GQ=0
+    weak: int = 0  # below min_depth or min_gq
+    half_calls: int = 0
+    sorted_records: bool = False  # the input was out of order
+    swapped: int = 0  # records whose alleles were reordered to join another file's
+    conflict_count: int = 0
+    conflicts: list[str] = field(default_factory=list)  # the first of them, in words
+
+
+class Store:
+    """Cheap to open and to pickle, and safe to read from several threads. Variants are sorted within each contig."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = Path(path)
+        facts = self._facts()
+        if facts["format_version"] > FORMAT_VERSION:
+            raise CharfError(f"{path} was written by a newer charf; upgrade, or convert the cohort again")
+        self.fingerprint: str = facts["fingerprint"]
+        self.sources = [Path(source) for source in facts["sources"]]
+        self.variant_count: int = facts["part_bounds"][-1]
+        self.sample_count: int = facts["sample_count"]
+        self.ploidy_counts = {int(ploidy): int(count) for ploidy, count in facts["ploidy_counts"].items()}
+        self.part_bounds: list[int] = facts["part_bounds"]  # the variants at which the parts of the text are cut
+        self.sex_limited: list[int] = facts["sex_limited"]  # contigs that some samples do not carry
+        self.settings: dict[str, int] = facts["settings"]
+        self.findings = Findings(**facts["findings"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not hasattr(Store, name)}
+
+    @cached_property
+    def samples(self) -> list[str]:
+        return self._read(SAMPLE_ID).tolist()
+
+    @cached_property
+    def contigs(self) -> list[str]:
+        """The contigs that have variants, in the variants' order."""
+        return self._read(CONTIG_ID).tolist()
+
+    @cached_property
+    def variant_contig(self) -> np.ndarray:
+        return self._read(VARIANT_CONTIG)
+
+    @cached_property
+    def variant_position(self) -> np.ndarray:
+        return self._read(VARIANT_POSITION)
+
+    @cached_property
+    def allele_count(self) -> np.ndarray:
+        """Per variant, REF included."""
+        return self._read(ALLELE_COUNT)
+
+    @cached_property
+    def site_called(self) -> np.ndarray:
+        """Per variant, whether any sample has a whole call."""
+        return self._read(SITE_CALLED)
+
+    @cached_property
+    def sample_called(self) -> np.ndarray:
+        """Whether a sample has a whole call: anywhere in row 0, then on each contig of `sex_limited`."""
+        return self._read(SAMPLE_CALLED)
+
+    def genotypes(self, start: int, stop: int) -> np.ndarray:
+        """Alleles, variants x samples x largest ploidy. A missing call has the ploidy that it must be filled with."""
+        return self._read(CALL_GENOTYPE, start, stop)
+
+    def fillable(self, start: int, stop: int, genotypes: np.ndarray) -> np.ndarray:
+        """Variants x samples: the missing and half calls for which both the site and the sample have data."""
+        fillable = genotypes[:, :, 0] == MISSING_ALLELE
+        for copy in range(1, genotypes.shape[2]):
+            fillable |= genotypes[:, :, copy] == MISSING_ALLELE
+        fillable[~self.site_called[start:stop]] = False
+        fillable &= self.sample_called[0]
+        for contig, carriers in zip(self.sex_limited, self.sample_called[1:], strict=True):
+            fillable[self.variant_contig[start:stop] == contig] &= carriers
+        return fillable
+
+    def variant_ids(self, start: int, stop: int) -> np.ndarray:
+        return self._read(VARIANT_ID, start, stop)
+
+    def alleles(self, start: int, stop: int) -> np.ndarray:
+        """Variants x most alleles: REF, each ALT, then empty strings."""
+        return self._read(VARIANT_ALLELE, start, stop)
+
+    def header_text(self) -> bytes:
+        with self._unchanged():
+            return (self.path / HEADER).read_bytes()
+
+    def part_text(self, part: int) -> bytes:
+        """The records of the variants `part_bounds[part]` to `part_bounds[part + 1]`, as VCF lines."""
+        with self._unchanged():
+            return decompress(self.path / RECORDS / str(part))
+
+    def open_zarr(self) -> Any:
+        """The store as a read-only `zarr.Group`."""
+        import zarr
+
+        return zarr.open_group(self.path, mode="r")
+
+    def _facts(self) -> dict[str, Any]:
+        try:
+            return group_attributes(self.path / OWN)
+        except (FileNotFoundError, NotADirectoryError):
+            raise CharfError(f"{self.path} is not a store that charf has converted") from None
+
+    def _read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
+        with self._unchanged():
+            return ChunkedArray(self.path / name).read(start, stop)
+
+    @contextmanager
+    def _unchanged(self) -> Iterator[None]:
+        """Refuse what was read, or failed to be, if another run has put another cohort in this place."""
+        try:
+            yield
+        finally:
+            if not (self.path / OWN / self.fingerprint).exists():
+                raise CharfError(f"{self.path} was removed or replaced by another run while this one was reading it")
