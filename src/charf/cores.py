@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -12,6 +12,8 @@ Result = TypeVar("Result")
 
 class _Budget:
     def __init__(self, cores: int) -> None:
+        self.cores = cores
+        self.abandoned = False
         self.idle = threading.Semaphore(cores)
         self.helpers = ThreadPoolExecutor(cores, thread_name_prefix="charf")
 
@@ -27,13 +29,30 @@ def use_cores(cores: int) -> Iterator[None]:
     from threadpoolctl import threadpool_limits
 
     global _budget
-    previous, _budget = _budget, _Budget(cores)
+    previous, budget = _budget, _Budget(cores)
+    _budget = budget
     try:
         with threadpool_limits(1):
             yield
     finally:
-        _budget.helpers.shutdown()
+        with abandoning():
+            budget.helpers.shutdown()
         _budget = previous
+
+
+def core_count() -> int:
+    return _budget.cores
+
+
+@contextmanager
+def abandoning() -> Iterator[None]:
+    """Make every `spread` give up at its next item, so that a failed or interrupted run ends soon."""
+    budget = _budget
+    budget.abandoned = True
+    try:
+        yield
+    finally:
+        budget.abandoned = False
 
 
 @contextmanager
@@ -66,6 +85,8 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
     def drain() -> None:
         try:
             while (index := take()) is not None:
+                if budget.abandoned:
+                    raise CancelledError
                 if waiting and budget.idle.acquire(blocking=False):
                     helpers.append(budget.helpers.submit(assist))
                 results[index] = function(work[index])

@@ -1,19 +1,28 @@
 """The options that every kernel is compiled with."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from charf.kernels.cache import KernelCache
 
-_OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy"}
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    return _compiled(function)
 
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose float sums may be reordered, which lets them use vector instructions."""
-    return cast(Function, numba.njit(fastmath={"reassoc", "contract", "nsz", "arcp"}, **_OPTIONS)(function))
+    return _compiled(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    options |= {"nogil": True, "error_model": "numpy"}
+    dispatcher = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # with no writable folder anywhere, each run compiles
+        dispatcher._cache = KernelCache(function, options)
+    return cast(Function, dispatcher)

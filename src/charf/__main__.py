@@ -1,0 +1,3 @@
+from charf.cli import main
+
+main()

@@ -1,0 +1,149 @@
+"""charf from Python."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, overload
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (numba would load its BLAS later, too late for `use_cores` to limit it)
+from pydantic import Field
+
+from charf import methods
+from charf.cores import use_cores
+from charf.engine.arrays import ArrayCohort
+from charf.engine.ploidy import unscaling_matrix
+from charf.errors import CharfError
+from charf.methods.seam import MISSING
+from charf.options import must_be, one_of
+from charf.progress import messages_shown
+from charf.settings import Cores, Imputation, Settings
+
+if TYPE_CHECKING:
+    from charf.io.export import Summary
+
+PathLike = str | os.PathLike[str]
+
+
+class _MatrixSettings(Imputation, Cores):
+    ploidy: Annotated[int, Field(ge=1, le=32), must_be("a whole number from 1 to 32")] = 2
+    returns: Annotated[str, one_of("calls", "dosages", "probabilities")] = "calls"
+
+
+@overload
+def impute(source: PathLike | Sequence[PathLike], output: PathLike, **settings: Any) -> Summary: ...
+@overload
+def impute(source: Any, **settings: Any) -> Any: ...
+def impute(source: Any, output: PathLike | None = None, *, progress: bool = False, **settings: Any) -> Any:
+    """Fill the missing genotypes of files or of a matrix.
+
+    `impute("in.vcf.gz", "out.vcf.gz")` does what `charf impute` does, and returns the counts of what it filled. It
+    takes that command's flags as keywords, such as `method="charf"`, `threads=8` or `work="folder"`.
+
+    `impute(matrix)` returns a filled copy of an array or a pandas frame. Rows are samples and columns are markers;
+    a cell counts copies of one allele, from 0 to the ploidy, and NaN or -1 is missing. A sample or a marker with no
+    call stays missing. Beside `threads` and the method's settings it takes:
+
+    ploidy: 2 unless given.
+    contig, position: one for each column, in any order. Without them the columns lie along one chromosome.
+    returns: "calls", the likeliest counts; "dosages", the expected counts; or "probabilities", an array of
+        samples x markers x (ploidy + 1).
+
+    Bad input or settings raise `CharfError`. `progress=True` reports on standard error.
+    """
+    sources = source if isinstance(source, list | tuple) else [source]
+    from_files = bool(sources) and all(isinstance(path, str | os.PathLike) for path in sources)
+    if from_files and output is None:
+        raise CharfError("Name the file to write: impute(source, output).")
+    if not from_files and output is not None:
+        raise CharfError("A matrix is returned, not written. Call impute(matrix) without an output.")
+    with messages_shown(progress):
+        if output is None:
+            contig, position = settings.pop("contig", None), settings.pop("position", None)
+            return _impute_matrix(source, contig, position, _MatrixSettings.checked(settings))
+        from charf.stages import impute_files
+
+        work = settings.pop("work", None)
+        paths = [Path(path).expanduser() for path in sources]
+        return impute_files(paths, Path(output).expanduser(), Settings.checked(settings), work and Path(work))
+
+
+def _impute_matrix(matrix: Any, contig: Any, position: Any, settings: _MatrixSettings) -> Any:
+    is_frame = hasattr(matrix, "columns")
+    try:
+        values = matrix.to_numpy(float, na_value=np.nan) if is_frame else np.asanyarray(matrix)
+    except (TypeError, ValueError) as error:
+        raise CharfError(f"The matrix must hold only numbers: {error}") from None
+    if np.ma.isMaskedArray(values):
+        values = values.astype(float).filled(np.nan)
+    dosage = _dosage_of(values, settings.ploidy)
+    order, contig, position = _genome_order(len(dosage), contig, position)
+    marker, sample, probability = _predict(dosage[order], contig, position, settings)
+    cells = sample, order[marker]
+
+    counts = np.arange(settings.ploidy + 1, dtype=np.float32)
+    if settings.returns == "probabilities":
+        certain = np.vstack([np.eye(len(counts)), np.full(len(counts), np.nan)]).astype(np.float32)
+        filled = certain[dosage.T]
+        filled[cells] = probability
+        return filled
+    if settings.returns == "dosages":
+        filled = np.append(counts, np.float32("nan"))[dosage.T]
+        filled[cells] = probability @ counts
+    else:
+        filled = values.copy()
+        filled[cells] = probability.argmax(axis=1)
+    return type(matrix)(filled, index=matrix.index, columns=matrix.columns) if is_frame else filled
+
+
+def _dosage_of(values: np.ndarray, ploidy: int) -> np.ndarray:
+    """Markers x samples, as methods take them."""
+    if values.ndim != 2 or values.dtype.kind not in "iuf" or not values.size:
+        raise CharfError(
+            f"The matrix must be samples x markers of numbers, not {values.dtype} of shape {values.shape}."
+        )
+    absent = np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        dosage = values.astype(np.int8)
+    # Beside NaN, a -1 is more likely a genotype coded -1, 0, 1 than a second way to say missing.
+    lowest = 0 if absent.any() else MISSING
+    wrong = ~absent & ((dosage != values) | (dosage < lowest) | (dosage > ploidy))
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        raise CharfError(
+            f"Row {row}, column {column} holds {values[row, column]}. Cells must be whole numbers from 0 to the "
+            f"ploidy, which is {ploidy}, with either NaN or -1 for missing."
+        )
+    dosage[absent] = MISSING
+    return dosage.T
+
+
+def _genome_order(marker_count: int, contig: Any, position: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The order of the markers, and their contigs and positions in it."""
+    contig = np.ones(marker_count, int) if contig is None else np.asarray(contig).astype(str)
+    position = np.arange(1, marker_count + 1) if position is None else np.asarray(position)
+    for name, given in (("contig", contig), ("position", position)):
+        if given.shape != (marker_count,):
+            raise CharfError(f"{name} must have one value for each of the {marker_count} columns, not {given.size}.")
+    if position.dtype.kind not in "iuf" or not np.isfinite(position).all():
+        raise CharfError("position must hold a number for every column. Give unmapped markers 0.")
+    _, first, index = np.unique(contig, return_index=True, return_inverse=True)
+    order = np.lexsort((position, first[index]))
+    return order, contig[order], position[order]
+
+
+def _predict(
+    dosage: np.ndarray, contig: np.ndarray, position: np.ndarray, settings: _MatrixSettings
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The marker, sample and probabilities of each missing call whose marker and sample have data."""
+    working = max(2, settings.ploidy)
+    missing = dosage == MISSING
+    scaled = np.where(missing, dosage, dosage * (working // settings.ploidy))
+    cohort = ArrayCohort(scaled, working, contig, position)
+    with use_cores(settings.threads):
+        probability = cohort.predict_missing(methods.fit(cohort, settings.method_settings()))
+    marker, sample = np.nonzero(missing)
+    fillable = ~missing.all(axis=1)[marker] & ~missing.all(axis=0)[sample]
+    return marker[fillable], sample[fillable], probability[fillable] @ unscaling_matrix(working, settings.ploidy)

@@ -1,0 +1,68 @@
+"""From the probabilities of a call's allele counts to those of its genotypes."""
+
+import functools
+import itertools
+import math
+
+import numpy as np
+
+from charf.engine.ploidy import unscaling_matrix
+
+FITTING_ROUNDS = 12
+# Markers are predicted one by one, so their marginals may fit no distribution. Half steps settle between them.
+FITTING_STEP = 0.5
+FLOOR = 1e-7  # leaves a half call a genotype even where the method ruled out its known allele
+
+
+@functools.cache
+def genotypes_of(allele_count: int, ploidy: int) -> np.ndarray:
+    """Every genotype, as sorted alleles, in the order of VCF's GP field."""
+    combinations = itertools.combinations_with_replacement(range(allele_count), ploidy)
+    return np.array(sorted(combinations, key=lambda genotype: genotype[::-1]))
+
+
+def genotype_count(allele_count: np.ndarray, ploidy: np.ndarray | int) -> np.ndarray:
+    """(alleles + ploidy - 1) choose ploidy."""
+    count = np.ones(np.shape(allele_count), np.int64)
+    for step in range(1, int(np.max(ploidy, initial=0)) + 1):
+        count = np.where(step <= ploidy, count * (allele_count + (step - 1)) // step, count)
+    return count
+
+
+def genotype_index(alleles: np.ndarray) -> np.ndarray:
+    """The place in GP of genotypes whose sorted alleles lie along the last axis."""
+    places = [genotype_count(alleles[..., slot], slot + 1) for slot in range(alleles.shape[-1])]
+    return np.sum(places, axis=0)
+
+
+def compose(predicted: np.ndarray, known: np.ndarray, ploidy: int) -> np.ndarray:
+    """Probabilities over `genotypes_of` the alleles in use, for calls of one ploidy.
+
+    `predicted` is calls x markers x dosages at the working ploidy: one marker for the second of two alleles, or one
+    for each of more. `known` is calls x alleles, the copies that a half call is known to hold.
+    """
+    marginals = predicted @ unscaling_matrix(predicted.shape[2] - 1, ploidy) + FLOOR
+    allele_count = known.shape[1]
+    copies = (genotypes_of(allele_count, ploidy)[:, :, None] == np.arange(allele_count)).sum(axis=1)
+    joint = marginals[:, 0] if allele_count == 2 else _fit_marginals(marginals, copies)
+    half = np.flatnonzero(known.any(axis=1))
+    if len(half):  # weigh each genotype by the ways in which its known alleles can be drawn from it
+        ways = np.array([[math.comb(held, drawn) for drawn in range(ploidy + 1)] for held in range(ploidy + 1)])
+        for allele in range(allele_count):
+            joint[half] *= ways[copies[:, allele], known[half, allele, None]]
+    return joint / joint.sum(axis=1, keepdims=True)
+
+
+def _fit_marginals(marginals: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """Iterative proportional fitting, from the genotypes of independent alleles at the predicted frequencies."""
+    _, allele_count, levels = marginals.shape
+    frequency = marginals @ np.arange(levels) / (levels - 1)
+    orders = -np.array([math.lgamma(count + 1) for count in range(levels)])[copies].sum(axis=1)
+    logarithm = np.log(frequency) @ copies.T + orders
+    joint = np.exp(np.maximum(logarithm - logarithm.max(axis=1, keepdims=True), np.log(FLOOR)))
+    holds = np.eye(levels)[copies.T]  # alleles x genotypes x levels
+    for round_number in range(FITTING_ROUNDS):
+        for allele in range(allele_count)[:: -1 if round_number % 2 else 1]:
+            ratio = marginals[:, allele] / (joint @ holds[allele])
+            joint *= (ratio**FITTING_STEP)[:, copies[:, allele]]
+    return joint

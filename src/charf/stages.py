@@ -1,0 +1,95 @@
+"""The stages from genotype files to an imputed one, for the command line and for Python."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from charf.cores import use_cores
+from charf.engine import run as runs
+from charf.engine.schedule import each_block
+from charf.files import reading, writing
+from charf.io import export as exporting
+from charf.io.convert import convert as convert_files
+from charf.io.fills import Fills
+from charf.io.store import Store
+from charf.progress import log, share_progress
+from charf.settings import Cluster, Conversion, Output, Settings, SiteFilter
+
+
+def impute_files(sources: Sequence[Path], output: Path, settings: Settings, work: Path | None) -> exporting.Summary:
+    """All four stages. Finished blocks wait in `work` for a rerun; unless it is named, it goes with success."""
+    exporting.check_output(output, sources)
+    with use_cores(settings.threads), writing(output), _workplace(output, work) as folder:
+        store, run_folder = folder / "store.zarr", folder / "run"
+        exporting.check_output(output, sources, convert(sources, store, settings))
+        runs.fit(store, run_folder, settings.method_settings())
+        with runs.opened(store, run_folder) as run:
+            predict(run, settings)
+            return export(run, output, settings, settings)
+
+
+def convert(sources: Sequence[Path], store: Path, settings: Conversion) -> Store:
+    with writing(store), share_progress("Reading") as report:
+        return convert_files(sources, store, min_depth=settings.min_depth, min_gq=settings.min_gq, progress=report)
+
+
+def predict(run: runs.Run, cluster: Cluster, part: int = 1, parts: int = 1) -> None:
+    """Impute the blocks that are not finished yet."""
+    spans, total = run.unfinished(part, parts), len(runs.part_of(run.cohort.spans, part, parts))
+    if len(spans) < total:
+        log.info("Resuming: %d of %d blocks are finished", total - len(spans), total)
+    if spans and cluster.scheduler:
+        from charf.engine.cluster import fill_on_cluster
+
+        fill_on_cluster(run, spans, cluster.scheduler, cluster.workers)
+    else:
+        each_block(run.fill, spans, run.cohort.sample_count, "Imputing")
+
+
+def export(
+    run: runs.Run, output: Path, fields: Output, sites: SiteFilter, corrections: Fills | None = None
+) -> exporting.Summary:
+    run.require_finished()
+    settings = exporting.ExportSettings(
+        **Output.values(fields),
+        **SiteFilter.values(sites),
+        provenance={name: value for name, value in asdict(run.settings).items() if value is not None},
+        corrections=corrections,
+    )
+    with share_progress("Writing") as report:
+        summary = exporting.export(run.store, run.fills, output, settings, progress=report)
+    for line in summary.lines():
+        log.info("%s", line)
+    return summary
+
+
+@contextmanager
+def as_store(sources: Sequence[Path], settings: Conversion) -> Iterator[Path]:
+    """A store as it is, or genotype files converted to a temporary one."""
+    if len(sources) == 1 and sources[0].is_dir():
+        with reading(sources[0]):
+            yield sources[0]
+    else:
+        with tempfile.TemporaryDirectory(prefix="charf-") as scratch:
+            yield convert(sources, Path(scratch) / "store.zarr", settings).path
+
+
+@contextmanager
+def _workplace(output: Path, named: Path | None) -> Iterator[Path]:
+    if named:
+        with writing(named):
+            yield named
+        return
+    folder = output.with_name(f".{output.name}.work")  # beside the output, which has the room and is shared
+    try:
+        yield folder
+    except BaseException:
+        if runs.has_finished_blocks(folder / "run"):
+            log.info("Finished blocks are kept in %s. The same command goes on from them.", folder)
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    shutil.rmtree(folder, ignore_errors=True)
