@@ -1,0 +1,121 @@
+"""Sixteen float32 values that kernels add and multiply as one, held in vector registers.
+
+A tree's nodes are too small for numba's loop vectoriser, whose set-up would cost more than the work. LLVM lowers
+these operations to whatever the CPU has, with the same result on each. Arrays are C-contiguous and indexed flat.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_FLOATS, _INTS, _WORDS = (ir.VectorType(element, LANES) for element in (ir.FloatType(), _INT32, _INT64))
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: _LanesType) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+_lanes = _LanesType()
+
+
+def _repeat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(first, first, _INTS([0] * LANES))
+
+
+def _load(builder: Any, data: Any, index: Any, vector: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(data, [index]), vector.as_pointer()), align=1)
+
+
+def _call(builder: Any, name: str, result: Any, argument: Any) -> Any:
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, [argument.type]), name)
+    return builder.call(function, [argument])
+
+
+def _data(context: Any, builder: Any, signature: Any, arguments: Any, place: int) -> Any:
+    return context.make_array(signature.args[place])(context, builder, arguments[place]).data
+
+
+def _define(operation: Any, instruction: str) -> None:
+    @type_callable(operation)
+    def result_type(context: Any) -> Any:
+        return lambda left, right: _lanes if left == right == _lanes else None
+
+    @lower_builtin(operation, _LanesType, _LanesType)
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments)
+
+
+for _pair in {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}.items():
+    _define(*_pair)
+
+
+@intrinsic
+def _filled(typing_context: Any, value: Any) -> Any:
+    """The value in every lane."""
+    return _lanes(types.float32), lambda context, builder, signature, arguments: _repeat(builder, arguments[0])
+
+
+@intrinsic
+def _read(typing_context: Any, values: Any, start: Any) -> Any:
+    """`values[start:start + LANES]` of a float32 array."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _load(builder, _data(context, builder, signature, arguments, 0), arguments[1], _FLOATS)
+
+    return _lanes(values, types.int64), build
+
+
+@intrinsic
+def _count_masked(
+    typing_context: Any, table: Any, column: Any, lines: Any, line: Any, masks: Any, mask: Any, count: Any
+) -> Any:
+    """Per lane, the sum over i < count of `popcount(table[lines[line + i] + column + lane] & masks[mask + i])`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        table, lines, masks = (_data(context, builder, signature, arguments, place) for place in (0, 2, 4))
+        column, line, mask, count = (arguments[place] for place in (1, 3, 5, 6))
+        total = cgutils.alloca_once_value(builder, _WORDS([0] * LANES))
+        with cgutils.for_range(builder, count) as loop:
+            start = builder.load(builder.gep(lines, [builder.add(line, loop.index)]))
+            chosen = _repeat(builder, builder.load(builder.gep(masks, [builder.add(mask, loop.index)])))
+            words = builder.and_(_load(builder, table, builder.add(start, column), _WORDS), chosen)
+            ones = _call(builder, f"llvm.ctpop.v{LANES}i64", _WORDS, words)
+            builder.store(builder.add(builder.load(total), ones), total)
+        return builder.sitofp(builder.trunc(builder.load(total), _INTS), _FLOATS)
+
+    index = types.int64
+    return _lanes(table, index, lines, index, masks, index, index), build
+
+
+@intrinsic
+def _rank_largest(typing_context: Any, values: Any) -> Any:
+    """An integer that grows with the largest of these non-negative values. Modulo LANES it is that value's lane."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        ranks = builder.and_(builder.bitcast(arguments[0], _INTS), _INTS([-LANES] * LANES))
+        ranks = builder.or_(ranks, _INTS(list(range(LANES))))
+        return builder.sext(_call(builder, f"llvm.vector.reduce.smax.v{LANES}i32", _INT32, ranks), _INT64)
+
+    return types.int64(values), build
+
+
+# For use inside kernels.
+filled: Any = _filled
+read: Any = _read
+count_masked: Any = _count_masked
+rank_largest: Any = _rank_largest
