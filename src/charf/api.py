@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any, overload
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (numba would load its BLAS later, too late for `use_cores` to limit it)
-from pydantic import Field
 
 from charf import methods
 from charf.cores import use_cores
@@ -17,9 +16,9 @@ from charf.engine.arrays import ArrayCohort
 from charf.engine.ploidy import unscaling_matrix
 from charf.errors import CharfError
 from charf.methods.seam import MISSING
-from charf.options import must_be, one_of
+from charf.options import one_of
 from charf.progress import messages_shown
-from charf.settings import Cores, Imputation, Settings
+from charf.settings import Cores, Imputation, Ploidy, Settings
 
 if TYPE_CHECKING:
     from charf.io.export import Summary
@@ -28,7 +27,7 @@ PathLike = str | os.PathLike[str]
 
 
 class _MatrixSettings(Imputation, Cores):
-    ploidy: Annotated[int, Field(ge=1, le=32), must_be("a whole number from 1 to 32")] = 2
+    ploidy: Ploidy = 2
     returns: Annotated[str, one_of("calls", "dosages", "probabilities")] = "calls"
 
 

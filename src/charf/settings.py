@@ -10,8 +10,8 @@ from charf.options import Count, CountOrAuto, CountOrZero, Options, Share, must_
 
 QUEUES = ("slurm", "pbs", "sge", "lsf")
 
-_METHOD = MethodSettings()
 Seed = Annotated[int, Field(ge=0, lt=2**32), must_be("a whole number from 0 to 4294967295")]
+Ploidy = Annotated[int, Field(ge=1, le=32), must_be("a whole number from 1 to 32")]
 
 
 class Conversion(Options):
@@ -21,16 +21,23 @@ class Conversion(Options):
     min_gq: CountOrZero = Field(0, description="impute calls with a lower GQ afresh")
 
 
-class Imputation(Options):
+class Method(Options):
+    """Imputing, but for the two settings that the workflow can search."""
+
+    method: Annotated[str, one_of(*METHODS)] = Field(MethodSettings.method, description=", ".join(METHODS))
+    seed: Seed = Field(MethodSettings.seed, description="fixes the result, whatever the threads or workers")
+    window_step: Count | None = Field(MethodSettings.window_step, description="markers between windows (default: Δ)")
+    chains: Count = Field(MethodSettings.chains, description="ChARF's chains: forward, backward, then random")
+    trees: Count = Field(MethodSettings.trees, description="trees in each of ChARF's forests")
+
+
+class Imputation(Method):
     """Imputing."""
 
-    method: Annotated[str, one_of(*METHODS)] = Field(_METHOD.method, description=", ".join(METHODS))
-    seed: Seed = Field(_METHOD.seed, description="fixes the result, whatever the threads or workers")
-    window_size: CountOrAuto = Field(_METHOD.window_size, description="ChARF's Δ: markers in a window, or auto")
-    window_step: Count | None = Field(_METHOD.window_step, description="markers between windows (default: Δ)")
-    stacked_windows: CountOrZero = Field(_METHOD.stacked_windows, description="ChARF's ν: imputed windows as features")
-    chains: Count = Field(_METHOD.chains, description="ChARF's chains: forward, backward, then random")
-    trees: Count = Field(_METHOD.trees, description="trees in each of ChARF's forests")
+    window_size: CountOrAuto = Field(MethodSettings.window_size, description="ChARF's Δ: markers in a window, or auto")
+    stacked_windows: CountOrZero = Field(
+        MethodSettings.stacked_windows, description="ChARF's ν: imputed windows as features"
+    )
 
     def method_settings(self) -> MethodSettings:
         return MethodSettings(**Imputation.values(self))
@@ -41,15 +48,15 @@ class Output(Options):
 
     gp: bool = Field(True, description="write genotype probabilities")
     ds: bool = Field(True, description="write dosages")
-    min_probability: Share = Field(0, description="leave less certain calls missing")
+    min_probability: Share = Field(0.0, description="leave less certain calls missing")
 
 
 class SiteFilter(Options):
     """Dropping sites."""
 
-    min_maf: Share = Field(0, description="drop sites with a lower minor allele frequency")
-    max_missing: Share = Field(1, description="drop sites where a larger share of the calls was missing")
-    min_r2: Share = Field(0, description="drop sites with a lower estimated r²")
+    min_maf: Share = Field(0.0, description="drop sites with a lower minor allele frequency")
+    max_missing: Share = Field(1.0, description="drop sites where a larger share of the calls was missing")
+    min_r2: Share = Field(0.0, description="drop sites with a lower estimated r²")
 
 
 def available_cores() -> int:

@@ -18,7 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     settings, cores = Imputation.from_flags(arguments), Cores.from_flags(arguments)
     if arguments.tuned:
-        settings = Imputation.checked(Imputation.values(settings) | json.loads(arguments.tuned.read_text()))
+        tuned = json.loads(arguments.tuned.read_text())
+        pair = {name: tuned[name] for name in ("window_size", "stacked_windows")}
+        settings = Imputation.checked(Imputation.values(settings) | pair)
     from charf.engine.run import fit
 
     with use_cores(cores.threads):

@@ -25,7 +25,6 @@ NEIGHBOUR_SEARCHES = ("knn", "ld-knn")  # their cost for each call grows with th
 FITTED_CALLS = 50_000_000  # fitting looks at a sample of the blocks
 
 SECONDS_PER_THREAD = 2  # less work than this does not earn another thread
-MOST_THREADS = 256
 TIME_MARGIN = 4  # for slower nodes and busy disks
 START_MINUTES = 10
 
@@ -44,10 +43,11 @@ class Job:
 
     cpu_seconds: float
     block_calls: int
+    most_threads: int = 256
 
     @property
     def threads(self) -> int:
-        return max(1, min(MOST_THREADS, math.ceil(self.cpu_seconds / SECONDS_PER_THREAD)))
+        return max(1, min(self.most_threads, math.ceil(self.cpu_seconds / SECONDS_PER_THREAD)))
 
     def memory_mb(self, threads: int, attempt: int = 1) -> int:
         return memory_mb(self.block_calls, threads) << (attempt - 1)
@@ -102,3 +102,8 @@ def converting(input_bytes: int) -> Job:
     """Before conversion only the files' size is known. A compressed byte holds up to about ten calls."""
     calls = 10 * input_bytes
     return Job(calls * FILE_MICROSECONDS / 10**6, min(calls, CALLS_PER_CORE // 4))
+
+
+def waiting_for(job: Job) -> Job:
+    """A job that hands `job` to dask's workers, which are taken to have at least sixteen cores."""
+    return Job(job.cpu_seconds / 16, block_calls=0, most_threads=1)

@@ -1,0 +1,101 @@
+import re
+import shlex
+import sys
+
+from snakemake.settings.types import DeploymentMethod
+
+# The package is used from this checkout, so a rule's conda environment needs only its libraries.
+sys.path.insert(0, str(ROOT / "src"))
+
+from charf import CharfError, __version__
+from charf.config import DEMO, read_config
+from charf.engine import costs
+from charf.settings import Cluster, Conversion, Imputation, Output, SiteFilter
+
+try:
+    SETTINGS = read_config(config, workflow.config_settings.overwrite_config, workflow.configfiles[::-1])
+except CharfError as error:
+    sys.exit(f"charf: error: {error}")
+
+ENVIRONMENT = str(ROOT / "envs" / "charf.yaml")
+RESULTS = str(SETTINGS.outdir / "{cohort}")
+LOGS = f"{RESULTS}/logs"
+IMPUTED = f"{RESULTS}/imputed.vcf.gz"
+FILTERED = f"{RESULTS}/imputed.filtered.vcf.gz"
+TUNED = f"{RESULTS}/tuned.json"
+CORRECTIONS = f"{RESULTS}/corrections.zarr"
+STORE = f"{RESULTS}/work/store.zarr"
+SIZE = f"{RESULTS}/work/size.json"
+# A run's blocks are no rule's output, or Snakemake would delete them with an interrupted job.
+MODEL = f"{RESULTS}/work/run/model.pickle"
+PART = f"{RESULTS}/work/run/part-{{part}}-of-{{parts}}.done"
+FINISHED = f"{RESULTS}/work/run/all.done"
+
+
+wildcard_constraints:
+    cohort="|".join(map(re.escape, SETTINGS.cohorts)),
+    part=r"\d+",
+    parts=r"\d+",
+
+
+def define_charf_command():
+    in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+    python = "python" if in_conda else shlex.quote(sys.executable)
+    command = f"PYTHONPATH={shlex.quote(str(ROOT / 'src'))} {python} -P -m charf"
+    prefix = f'set -euo pipefail; charf() {{ {command} "$@"; }}; '
+    shell.prefix(prefix.replace("{", "{{").replace("}", "}}"))
+
+
+define_charf_command()
+
+
+def size_of(wildcards):
+    """Empty until the cohort is converted. Snakemake asks for a job's resources again when it is about to start."""
+    path = Path(SIZE.format(cohort=wildcards.cohort))
+    return costs.Size.read(path) if path.exists() else costs.Size(0, 0, 0, 0)
+
+
+def threads_for(job):
+    """`job` makes a `costs.Job` from the cohort's `costs.Size`."""
+    return lambda wildcards: job(size_of(wildcards)).threads
+
+
+def memory_for(job):
+    return lambda wildcards, threads, attempt: job(size_of(wildcards)).memory_mb(threads, attempt)
+
+
+def runtime_for(job):
+    return lambda wildcards, threads, attempt: job(size_of(wildcards)).minutes(threads, attempt)
+
+
+def converting(sources):
+    return costs.converting(sum(path.stat().st_size for path in map(Path, sources) if path.exists()))
+
+
+def fitting(size):
+    return size.fitting(SETTINGS.method)
+
+
+def predicting(size):
+    if SETTINGS.scheduler:  # the job only waits for dask's workers
+        return costs.waiting_for(size.predicting(SETTINGS.method))
+    return size.predicting(SETTINGS.method, part_count(size))
+
+
+def streaming(size):
+    return size.streaming()
+
+
+def part_count(size):
+    return 1 if SETTINGS.scheduler else size.parts(SETTINGS.method, SETTINGS.job_cpu_minutes)
+
+
+def all_parts(wildcards):
+    checkpoints.convert.get(cohort=wildcards.cohort)
+    parts = part_count(size_of(wildcards))
+    return expand(PART, cohort=wildcards.cohort, part=range(1, parts + 1), parts=parts)
+
+
+def option(flag, name):
+    """A flag that names one of the rule's inputs, if the rule has it."""
+    return lambda wildcards, input: [f"{flag}={input[name]}"] if input[name] else []
