@@ -1,0 +1,70 @@
+"""Where the table lies in a sheet: under any titles, and above any totals."""
+
+import re
+from dataclasses import dataclass
+
+from charf.errors import CharfError
+from charf.progress import log
+from charf.tables.delimited import Row, Sheet, content
+
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Body:
+    names: list[str]  # empty over the row names that R and pandas write
+    rows: list[Row]
+    cells: list[list[str]]  # the content of each column
+
+
+def find_body(sheet: Sheet, has_header: bool) -> Body:
+    read = [(row, [content(field) for field in row.fields]) for row in sheet.rows]
+    lines = [(row, cells) for row, cells in read if any(cells) and not _is_remark(cells)]
+    if not lines:
+        raise CharfError("is empty")
+    if has_header:
+        most = max(sum(map(bool, cells)) for _, cells in lines)
+        start = next(index for index, (_, cells) in enumerate(lines) if 2 * sum(map(bool, cells)) > most)
+        if start:
+            log.info(f"The header is on line {lines[start][0].line}; the title rows above it are kept as they are.")
+        (header, names), lines = lines[start], lines[start + 1 :]
+    else:
+        header, names = lines[0][0], [f"column {place + 1}" for place in range(len(lines[0][1]))]
+    if not lines:
+        raise CharfError("has a header but no rows")
+    if all(len(cells) == len(names) + 1 for _, cells in lines) and any(cells[-1] for _, cells in lines):
+        names = ["", *names]
+    while len(lines) > 1 and _is_summary(lines):
+        log.info(f"Line {lines.pop()[0].line} is a row of totals, and is kept as it is.")
+    width = max(place + 1 for place, name in enumerate(names) if name)
+    if width < 2:
+        raise CharfError("has only one column, or a separator that is not known; name it with --separator")
+    for row, cells in lines:
+        _check_row(row, cells, names[:width], header)
+    columns = [[cells[place] for _, cells in lines] for place in range(width)]
+    for place in range(1, width):
+        if not names[place] and any(columns[place]):
+            raise CharfError(
+                f"column {place + 1} has no name in the header on line {header.line}. "
+                "Keep one row of names, or give --no-header if there is none."
+            )
+    return Body(names[:width], [row for row, _ in lines], columns)
+
+
+def _is_remark(cells: list[str]) -> bool:
+    return len(cells) == 1 and cells[0].startswith(("#", "```"))
+
+
+def _is_summary(lines: list[tuple[Row, list[str]]]) -> bool:
+    label = lines[-1][1][0]
+    return bool(_SUMMARY.fullmatch(label)) and not any(cells[0] == label for _, cells in lines[:-1])
+
+
+def _check_row(row: Row, cells: list[str], names: list[str], header: Row) -> None:
+    if len(cells) < len(names) or any(cells[len(names) :]):
+        raise CharfError(
+            f"line {row.line} has {len(cells)} cells, but line {header.line} has {len(names)}. "
+            "Look for a lost separator, one inside an unquoted cell, or a second header row."
+        )
+    if cells[: len(names)] == names:
+        raise CharfError(f"line {row.line} repeats line {header.line}, the header. Delete it, or give --no-header.")

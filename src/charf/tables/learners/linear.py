@@ -1,0 +1,87 @@
+"""Linear learners, and their blend with a forest."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from charf.tables.learners.base import Examples, Learner
+from charf.tables.learners.forest import Forest, Trees
+
+PENALTIES = np.logspace(-2, 4, 13)
+
+
+@dataclass(frozen=True)
+class Linear:
+    weights: np.ndarray
+    intercept: np.ndarray
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs @ self.weights + self.intercept
+
+
+def fit_ridge(examples: Examples) -> tuple[Linear, np.ndarray]:
+    """The ridge regression with the least leave-one-out error, and its leave-one-out predictions."""
+    inputs, targets = examples.inputs.astype(float), examples.wide_targets.astype(float)
+    input_mean, target_mean = inputs.mean(axis=0), targets.mean(axis=0)
+    inputs -= input_mean
+    variances, axes = np.linalg.eigh(inputs.T @ inputs)
+    scores, centred = inputs @ axes, targets - target_mean
+    projected = scores.T @ centred
+    inverses = 1 / (variances + PENALTIES[:, None])
+    leverages = inverses @ np.square(scores).T + 1 / len(inputs)
+
+    def left_out_errors(choice: int) -> np.ndarray:
+        return (centred - scores @ (inverses[choice, :, None] * projected)) / (1 - leverages[choice, :, None])
+
+    best = min(range(len(PENALTIES)), key=lambda choice: np.square(left_out_errors(choice)).sum())
+    weights = axes @ (inverses[best, :, None] * projected)
+    return Linear(weights, target_mean - input_mean @ weights), targets - left_out_errors(best)
+
+
+class Ridge(Learner):
+    def train(self, examples: Examples, rng: np.random.Generator) -> Linear:
+        return fit_ridge(examples)[0]
+
+
+@dataclass(eq=False, repr=False)
+class PrincipalComponents(Learner):
+    """A linear autoencoder whose hidden layer is `share` of the input's width, solved as a reduced-rank regression."""
+
+    share: float = 0.1
+
+    def train(self, examples: Examples, rng: np.random.Generator) -> Linear:
+        full = fit_ridge(examples)[0]
+        fitted = full.predict(examples.inputs)
+        mean = fitted.mean(axis=0)
+        rank = math.ceil(self.share * examples.inputs.shape[1])
+        axes = np.linalg.eigh((fitted - mean).T @ (fitted - mean))[1][:, -rank:]
+        projection = axes @ axes.T
+        return Linear(full.weights @ projection, mean + (full.intercept - mean) @ projection)
+
+
+@dataclass(frozen=True)
+class Blend:
+    trees: Trees
+    linear: Linear
+    linear_share: float
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        return (1 - self.linear_share) * self.trees.predict(inputs) + self.linear_share * self.linear.predict(inputs)
+
+
+@dataclass(eq=False, repr=False)
+class ForestAndRidge(Learner):
+    """A forest and a ridge regression, weighted by how well each predicts the rows that it left out."""
+
+    trees: int = 32
+
+    def train(self, examples: Examples, rng: np.random.Generator) -> Blend:
+        forest = Forest(self.trees)
+        weights = forest.resample(examples, rng)
+        trees = forest.train_weighted(examples, weights, rng)
+        linear, by_ridge = fit_ridge(examples)
+        by_trees = trees.average(examples.inputs, weights == 0)
+        disagreement = by_ridge - by_trees
+        share = np.vdot(disagreement, examples.wide_targets - by_trees) / (np.vdot(disagreement, disagreement) + 1e-12)
+        return Blend(trees, linear, float(np.clip(share, 0, 1)))

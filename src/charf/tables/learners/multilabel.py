@@ -1,0 +1,116 @@
+"""Multi-label classifiers that scikit-learn lacks, extended to targets with any number of classes.
+
+Each target's classes are the codes 0, 1, ..., all of which occur, as `Adapter` arranges.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.neighbors import NearestNeighbors
+
+
+class _MultiOutput(ClassifierMixin, BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
+        return tags
+
+
+def _indicators(codes: np.ndarray) -> np.ndarray:
+    return np.eye(codes.max() + 1)[codes]
+
+
+@dataclass(eq=False, repr=False)
+class MultiLabelKNN(_MultiOutput):
+    """ML-kNN: the probability of a label, given how many of a row's neighbours carry it."""
+
+    neighbours: int = 10
+    smoothing: float = 1.0
+
+    def fit(self, inputs: np.ndarray, targets: np.ndarray) -> Self:
+        self.index_ = NearestNeighbors(n_neighbors=min(self.neighbours, len(inputs) - 1)).fit(inputs)
+        near = self.index_.kneighbors(return_distance=False)
+        self.labels_ = [_indicators(codes).astype(bool) for codes in targets.T]
+        self.posteriors_ = [self._posterior(labels, near) for labels in self.labels_]
+        return self
+
+    def _posterior(self, labels: np.ndarray, near: np.ndarray) -> np.ndarray:
+        """Labels x votes."""
+        counts = np.full((2, labels.shape[1], near.shape[1] + 1), self.smoothing)
+        np.add.at(counts, (labels.astype(int), np.arange(labels.shape[1]), labels[near].sum(axis=1)), 1)
+        prior = (labels.sum(axis=0)[:, None] + self.smoothing) / (len(labels) + 2 * self.smoothing)
+        absent, present = counts / counts.sum(axis=2, keepdims=True)
+        return prior * present / (prior * present + (1 - prior) * absent)
+
+    def predict_proba(self, inputs: np.ndarray) -> list[np.ndarray]:
+        near = self.index_.kneighbors(inputs, return_distance=False)
+        scores = [
+            posterior[np.arange(len(posterior)), labels[near].sum(axis=1)]
+            for labels, posterior in zip(self.labels_, self.posteriors_, strict=True)
+        ]
+        return [score / score.sum(axis=1, keepdims=True) for score in scores]
+
+
+@dataclass(eq=False, repr=False)
+class RandomLabelsets(_MultiOutput):
+    """RAkEL: each classifier predicts the joint class of `size` random targets, and each target is in `cover` sets."""
+
+    estimator: Any
+    size: int = 3
+    cover: int = 2
+    random_state: int | None = None
+
+    def fit(self, inputs: np.ndarray, targets: np.ndarray) -> Self:
+        rng, count = np.random.default_rng(self.random_state), targets.shape[1]
+        self.levels_, self.members_ = targets.max(axis=0) + 1, []
+        for _ in range(self.cover):
+            for labelset in np.array_split(rng.permutation(count), math.ceil(count / self.size)):
+                combinations, joint = np.unique(targets[:, labelset], axis=0, return_inverse=True)
+                self.members_.append((labelset, combinations, clone(self.estimator).fit(inputs, joint.ravel())))
+        return self
+
+    def predict_proba(self, inputs: np.ndarray) -> list[np.ndarray]:
+        votes = [np.zeros((len(inputs), levels)) for levels in self.levels_]
+        for labelset, combinations, model in self.members_:
+            joint = model.predict_proba(inputs)
+            for target, codes in zip(labelset, combinations.T, strict=True):
+                votes[target] += joint @ _indicators(codes) / self.cover
+        return votes
+
+
+@dataclass(eq=False, repr=False)
+class DependencyNetwork(_MultiOutput):
+    """A conditional dependency network: each target given the inputs and the other targets, joined by Gibbs sampling."""
+
+    estimator: Any
+    sweeps: int = 10
+    burn_in: int = 3
+    random_state: int | None = None
+
+    def fit(self, inputs: np.ndarray, targets: np.ndarray) -> Self:
+        self.modes_ = np.array([np.bincount(codes).argmax() for codes in targets.T])
+        self.models_ = [
+            clone(self.estimator).fit(self._given(inputs, targets, target), codes)
+            for target, codes in enumerate(targets.T)
+        ]
+        # All rows share the random numbers, so that a row's result does not depend on the rows beside it.
+        self.chances_ = np.random.default_rng(self.random_state).random((self.burn_in + self.sweeps, len(self.modes_)))
+        return self
+
+    @staticmethod
+    def _given(inputs: np.ndarray, targets: np.ndarray, target: int) -> np.ndarray:
+        return np.hstack([inputs, np.delete(targets, target, axis=1)], dtype=np.float32)
+
+    def predict_proba(self, inputs: np.ndarray) -> list[np.ndarray]:
+        state = np.tile(self.modes_, (len(inputs), 1))
+        means = [np.zeros((len(inputs), len(model.classes_))) for model in self.models_]
+        for sweep, chances in enumerate(self.chances_):
+            for target, model in enumerate(self.models_):
+                probabilities = model.predict_proba(self._given(inputs, state, target))
+                state[:, target] = np.count_nonzero(probabilities.cumsum(axis=1)[:, :-1] <= chances[target], axis=1)
+                if sweep >= self.burn_in:
+                    means[target] += probabilities / self.sweeps
+        return means

@@ -1,0 +1,144 @@
+"""A table being filled, and the two kinds of step that fill it: all columns jointly, or one from the others."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol, Self
+
+import numpy as np
+
+from charf import cores
+from charf.tables.columns import Columns
+from charf.tables.learners.base import Examples, Learner, Predictor, train
+
+Feed = Literal["best", "probabilities", "draw"]
+SCREENED_SLOTS = 1024  # correlations are computed for this many slots at a time
+
+
+class Filling:
+    def __init__(self, observed: np.ndarray, columns: Columns, means: np.ndarray, seed: int) -> None:
+        """Start each gap at its column's mean, which for a categorical column is the categories' frequencies."""
+        self.columns, self.means, self.rng = columns, means, np.random.default_rng(seed)
+        self.gaps = np.isnan(observed)
+        self.belief = columns.widen(observed, means)  # probabilities and expected values
+        self.spread = (self.gaps & ~columns.categorical).astype(np.float32)  # standard deviations around the belief
+        self.values = np.where(self.gaps, columns.likeliest(means[None]), observed)
+        self.inputs = self.belief.copy()  # what learners are shown
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        return np.where(self.gaps, self.columns.draw(self.belief, self.spread, rng), self.values)
+
+    def copy(self) -> Self:
+        return copy.deepcopy(self)
+
+    def restore(self, earlier: Self) -> None:
+        vars(self).update(vars(earlier))
+
+
+class Model(Protocol):
+    def apply(self, filling: Filling) -> None: ...
+
+
+class Step(Protocol):
+    def train(self, filling: Filling, seed: int, iteration: int) -> Model: ...
+
+
+@dataclass(frozen=True)
+class JointModel:
+    members: Sequence[Predictor]
+
+    def apply(self, filling: Filling) -> None:
+        columns, rows = filling.columns, np.flatnonzero(filling.gaps.any(axis=1))
+        if not len(rows):
+            return
+        inputs, gaps = filling.inputs[rows], filling.gaps[rows]
+        mean, square = np.zeros(inputs.shape), np.zeros(gaps.shape)
+        for member in self.members:
+            predicted = member.predict(inputs)
+            mean += predicted / len(self.members)
+            square += np.square(predicted[:, columns.starts]) / len(self.members)
+        filling.spread[rows] = np.sqrt(np.maximum(square - np.square(mean[:, columns.starts]), 0))
+        filling.belief[rows] = np.where(gaps[:, columns.owner], columns.normalise(mean), filling.belief[rows])
+        filling.values[rows] = np.where(gaps, columns.likeliest(filling.belief[rows]), filling.values[rows])
+
+
+@dataclass(frozen=True)
+class JointStep:
+    """Learn the last imputation from the table with its gaps. The first imputation is random.
+
+    With `samples`, that many learners each train on their own draw from the last probabilities.
+    """
+
+    learner: Learner
+    samples: int | None = None
+
+    def train(self, filling: Filling, seed: int, iteration: int) -> JointModel:
+        def member(index: int) -> Predictor:
+            drawn = self.samples or not iteration
+            targets = filling.draw(np.random.default_rng([seed, index, iteration + 1])) if drawn else filling.values
+            # The learner's own random numbers repeat in every iteration, so that the loop can settle.
+            rng = np.random.default_rng([seed, index])
+            return train(self.learner, Examples(filling.inputs, targets, filling.columns), rng)
+
+        return JointModel(cores.spread(member, range(self.samples or 1)))
+
+
+@dataclass(frozen=True)
+class ColumnStep:
+    """Learn one column, where it is observed, from the other columns as they are filled so far."""
+
+    learner: Learner
+    column: int
+    feed: Feed  # what the other columns' learners then see in this one's gaps
+    screened: np.ndarray | None = None  # the slots to learn from, if not those of all other columns
+
+    def input_slots(self, columns: Columns) -> np.ndarray:
+        return np.flatnonzero(columns.owner != self.column) if self.screened is None else self.screened
+
+    def train(self, filling: Filling, seed: int, iteration: int) -> "ColumnModel":
+        known = ~filling.gaps[:, self.column]
+        inputs = filling.inputs[:, self.input_slots(filling.columns)][known]
+        target = Columns(filling.columns.levels[[self.column]])
+        examples = Examples(inputs, filling.values[known, self.column, None], target)
+        predictor = train(self.learner, examples, np.random.default_rng([seed, self.column]))
+        noisy = self.feed == "draw" and not target.categorical[0]
+        noise = float(np.std(predictor.predict(inputs) - examples.targets)) if noisy else 0.0
+        return ColumnModel(self, target, predictor, noise)
+
+
+@dataclass(frozen=True)
+class ColumnModel:
+    step: ColumnStep
+    target: Columns
+    predictor: Predictor
+    noise: float
+
+    def apply(self, filling: Filling) -> None:
+        column, feed, target = self.step.column, self.step.feed, self.target
+        rows, slots = np.flatnonzero(filling.gaps[:, column]), filling.columns.slots(column)
+        if not len(rows):
+            return
+        inputs = filling.inputs[np.ix_(rows, self.step.input_slots(filling.columns))]
+        belief = target.normalise(self.predictor.predict(inputs))
+        values = target.draw(belief, self.noise, filling.rng) if feed == "draw" else target.likeliest(belief)
+        filling.belief[rows, slots] = belief
+        filling.values[rows, column] = values[:, 0]
+        filling.inputs[rows, slots] = belief if feed == "probabilities" else target.widen(values)
+
+
+def screen(filling: Filling, most: int | None) -> Sequence[np.ndarray | None]:
+    """For each column, the `most` slots of other columns that correlate best with it; None where all fit."""
+    columns = filling.columns
+    if most is None or columns.width <= most:
+        return [None] * len(columns)
+    scaled = filling.inputs - filling.means
+    scaled /= np.maximum(np.linalg.norm(scaled, axis=0), 1e-6)
+    chosen = []
+    for batch in np.split(np.arange(len(columns)), np.flatnonzero(np.diff(columns.starts // SCREENED_SLOTS)) + 1):
+        starts = columns.starts[batch]
+        squares = np.square(scaled[:, starts[0] : columns.slots(batch[-1]).stop].T @ scaled)
+        for column, strength in zip(batch, np.add.reduceat(squares, starts - starts[0]), strict=True):
+            strength[columns.slots(column)] = -1
+            strongest = np.sort(np.argpartition(-strength, most)[:most])
+            chosen.append(strongest[strength[strongest] >= 0])
+    return chosen
