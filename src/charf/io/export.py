@@ -1,0 +1,147 @@
+"""Write a cohort with its fills, in the format that the output's name asks for."""
+
+import importlib
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from charf.errors import CharfError
+from charf.files import published
+from charf.io.calls import Calls, call_sites
+from charf.io.fills import Fills, FillStore
+from charf.io.formats import input_files
+from charf.io.ordered import in_order
+from charf.io.records import Records
+from charf.io.settings import ExportSettings
+from charf.io.store import Store
+from charf.io.summary import Summary
+from charf.io.writers import Batch, Encoded, Writer
+from charf.kernels import calling
+
+__all__ = ["ExportSettings", "Summary", "check_output", "export"]
+
+# Imported when they are needed, since some stand on slow imports.
+WRITERS = {
+    ".vcf": "writers.VcfWriter",
+    ".vcf.gz": "writers.IndexedVcfWriter",
+    ".vcf.bgz": "writers.IndexedVcfWriter",
+    ".bcf": "bcf.BcfWriter",
+    ".hmp": "hapmap_writer.HapMapWriter",
+    ".hmp.txt": "hapmap_writer.HapMapWriter",
+    ".hmp.txt.gz": "hapmap_writer.HapMapWriter",
+    ".bed": "plink.PlinkWriter",
+}
+
+
+def check_output(output: Path, sources: Sequence[Path], store: Store | None = None) -> None:
+    """Refuse an output that has no known format, would replace an input, or cannot hold the store's cohort."""
+    output = Path(output)
+    writer = _writer_of(output)
+    inputs = [file for source in sources for file in input_files(Path(source)) if file.exists()]
+    for path in [output, *writer.companions(output)]:
+        if path.is_dir():
+            raise CharfError(f"{path} is a folder; give the name of the file to write")
+        if path.exists() and any(path.samefile(file) for file in inputs):
+            raise CharfError(f"{path} is the input; the output needs another name")
+    if store:
+        writer.check(store, output)
+
+
+def export(
+    store: Store,
+    fills: FillStore,
+    output: Path,
+    settings: ExportSettings | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> Summary:
+    """Write the output and its index. `progress` is told the share that is done."""
+    output, wanted = Path(output), settings or ExportSettings()
+    check_output(output, store.sources, store)
+    writer = _writer_of(output)(store, wanted, output)
+    corrections = FillStore(wanted.corrections) if wanted.corrections else None
+    summary = _start_summary(store)
+    part_count = len(store.part_bounds) - 1
+
+    def encode(part: int) -> tuple[int, list[Encoded], dict[str, float]]:
+        start, stop = store.part_bounds[part : part + 2]
+        changes = fills.read(start, stop)
+        if corrections:
+            changes = _merged(changes, corrections.read(start, stop))
+        allele_count = store.allele_count[start:stop]
+        calls = call_sites(store.genotypes(start, stop), allele_count, changes, start, wanted.min_probability)
+        kept = _passing(calls, wanted)
+        encoded = list(writer.encode(Batch(start, Records(store.part_text(part)), calls, kept)))
+        return part, encoded, _counts(calls, kept)
+
+    def append(result: tuple[int, list[Encoded], dict[str, float]]) -> None:
+        part, encoded, counts = result
+        for piece in encoded:
+            writer.append(file, piece)
+        for name, count in counts.items():
+            setattr(summary, name, getattr(summary, name) + count)
+        if progress:
+            progress((part + 1) / part_count)
+
+    companions = writer.companions(output)
+    with ExitStack() as drafts:
+        # The output is published first, since readers distrust an index that is older than its file.
+        *companion_drafts, draft = (drafts.enter_context(published(path)) for path in [*companions, output])
+        with draft.open("wb") as file:
+            writer.begin(file)
+            in_order(encode, range(part_count), append)
+            contents = writer.finish(file)
+            file.flush()
+            os.fsync(file.fileno())  # a full network disk may say so only now
+        for path, content in zip(companion_drafts, contents, strict=True):
+            path.write_bytes(content)
+        for stale in [*companions, Path(f"{output}.tbi")]:
+            stale.unlink(missing_ok=True)
+    return summary
+
+
+def _writer_of(output: Path) -> type[Writer]:
+    for suffix, name in WRITERS.items():
+        if output.name.lower().endswith(suffix):
+            module, writer = name.split(".")
+            return getattr(importlib.import_module(f"charf.io.{module}"), writer)
+    raise CharfError(f"{output}: the output's name must end in one of {', '.join(WRITERS)}")
+
+
+def _merged(fills: Fills, corrections: Fills) -> Fills:
+    both = Fills.concatenate([fills, corrections])
+    return both.take(np.lexsort((both.sample, both.variant))) if len(corrections) else fills
+
+
+def _passing(calls: Calls, settings: ExportSettings) -> np.ndarray:
+    return np.flatnonzero(
+        (np.nan_to_num(calls.minor_frequency) >= settings.min_maf)
+        & (calls.missing_rate <= settings.max_missing)
+        & (np.nan_to_num(calls.r2) >= settings.min_r2)
+    )
+
+
+def _counts(calls: Calls, kept: np.ndarray) -> dict[str, float]:
+    filled = calls.outcome == calling.FILLED
+    return {
+        "missing": round(calls.missing_rate.sum() * calls.genotypes.shape[1]),
+        "filled": int(filled.sum()),
+        "expected_errors": float((1 - calls.confidence[filled]).sum(dtype=np.float64)),
+        "doubtful": int((calls.outcome == calling.DOUBTFUL).sum()),
+        "corrected": int((calls.outcome == calling.CORRECTED).sum()),
+        "dropped_sites": len(calls.r2) - len(kept),
+    }
+
+
+def _start_summary(store: Store) -> Summary:
+    called, carriers = store.sample_called[0], store.sample_called[1:]
+    return Summary(
+        store.sample_count,
+        store.variant_count,
+        uncalled_sites=int((~store.site_called).sum()),
+        uncalled_samples=int((~called).sum()),
+        non_carriers=int((called & ~carriers.all(axis=0)).sum()),
+        findings=store.findings,
+    )

@@ -1,0 +1,114 @@
+"""The output's header, and its records: the input's own text with the new calls put in."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from charf import __version__
+from charf.io.calls import Calls, genotype_counts
+from charf.io.header import FLAG, Header, encode
+from charf.io.records import Records, Schema, place
+from charf.io.settings import ExportSettings
+from charf.io.store import Store
+from charf.kernels import vcf_lines, vcf_patch
+
+R2 = ("R2", "Squared correlation of dosage and true genotype over all samples, as estimated by charf")
+MOST_GP_VALUES = 5_000  # a site with more possible genotypes gets no GP
+BATCH_BYTES = 1 << 26
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Patched lines."""
+
+    records: np.ndarray  # which of the input's they are
+    text: memoryview
+    ends: np.ndarray
+
+
+class Patcher:
+    def __init__(self, store: Store, settings: ExportSettings) -> None:
+        self.settings = settings
+        self.header = header = Header.parse(store.header_text())
+        self.flag_key = header.own_key("FORMAT", *FLAG)
+        self.r2_key = header.own_key("INFO", *R2)
+        self.ds_key = self._shared_key("DS", "A", "Expected copies of each ALT allele", settings.ds)
+        self.gp_key = self._shared_key("GP", "G", "Probability of each genotype", settings.gp)
+        if store.allele_count.max() > 2:  # a dosage declared as one number now has one for each ALT
+            single = f"##FORMAT=<ID={self.ds_key},Number=1,"
+            header.lines = [line.replace(single, single.replace("=1,", "=A,"), 1) for line in header.lines]
+        header.declare("FORMAT", self.flag_key, "1", "Integer", FLAG[1])
+        if settings.r2:
+            header.declare("INFO", self.r2_key, "1", "Float", R2[1])
+        used = {**settings.provenance, **store.settings, **settings.switches()}
+        header.add(f"##charfVersion={__version__}")
+        header.add(f"##charfSettings={json.dumps(used, default=str)}")
+
+    def patch(self, records: Records, calls: Calls, kept: np.ndarray) -> Iterator[Lines]:
+        """Write the records with the indices `kept`, in batches of bounded size."""
+        _, sample_count, width = calls.genotypes.shape
+        genotypes = genotype_counts(records.allele_count, width)
+        plans, phrases = self._plans(records, genotypes > MOST_GP_VALUES)
+        changed = (calls.fill_of.max(axis=1) >= 0) | (plans[:, vcf_patch.R2] < 0)
+        r2 = np.where(changed, calls.r2, np.nan)  # an earlier run knew how sure its calls were
+
+        values = np.where(plans[:, vcf_patch.GP] < 0, 0, genotypes)
+        call_size = 4 * width + 2 * plans[:, vcf_patch.NEW_FIELDS] + 7 * (records.allele_count + values) + 2
+        line_size = records.table[:, vcf_lines.END] - records.table[:, vcf_lines.CHROM]
+        room = (line_size + sample_count * call_size + 32 * records.allele_count + len(phrases) + 64).astype(np.int64)
+        cuts = np.flatnonzero(np.diff(np.cumsum(room[kept]) // BATCH_BYTES)) + 1
+        for batch in np.split(kept, cuts) if len(kept) else []:
+            out, ends = np.empty(room[batch].sum(), np.uint8), np.empty(len(batch), np.int64)
+            vcf_patch.patch_lines(
+                records.bytes, records.table, plans, phrases, batch, calls.genotypes, calls.fill_of, calls.outcome,
+                calls.fills.offset, calls.fills.probability, calls.dosage_offset, calls.dosage,
+                calls.allele_counts, calls.with_call, r2, out, ends,
+            )  # fmt: skip
+            yield Lines(batch, out[: ends[-1]].data, ends)
+
+    def _shared_key(self, key: str, number: str, description: str, wanted: bool) -> str:
+        """Use the input's DS or GP, unless that holds integers or phred-scaled values."""
+        while (declared := self.header.declared.get(("FORMAT", key))) and (
+            declared.get("Type") not in ("Float", "String") or re.search("(?i)phred", declared.get("Description", ""))
+        ):
+            key = f"CHARF_{key}"
+        if wanted:
+            self.header.declare("FORMAT", key, number, "Float", description)
+        return key
+
+    def _plans(self, records: Records, too_many_for_gp: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        phrases = bytearray()
+        bounds: dict[tuple[str, ...], list[int]] = {}
+
+        def plan(schema: Schema, gp: bool) -> list[int]:
+            info = [key for key, _ in schema.info]
+            wanted = {self.ds_key: self.settings.ds, self.gp_key: gp, self.flag_key: True}
+            added = [key for key, on in wanted.items() if on and key not in schema.fields]
+            fields = schema.fields + added
+            certain = [{self.ds_key: ds, self.gp_key: gp, self.flag_key: "0"} for ds, gp in _CERTAIN]
+            texts = (
+                f"{self.r2_key}=" if self.settings.r2 and self.r2_key not in info else "",
+                "".join(f":{key}" for key in added),
+                "".join(f":{call[key]}" for call in certain for key in added) if schema.fields == ["GT"] else "",
+            )
+            if texts not in bounds:
+                bounds[texts] = np.cumsum([len(phrases), *(len(encode(text)) for text in texts)]).tolist()
+                phrases.extend(encode("".join(texts)))
+            return [
+                *(place(info, key) for key in ("AC", "AN", "AF", "NS", "MAF", self.r2_key)),
+                *(len(schema.fields), len(fields)),
+                *(place(fields, key) for key in ("GT", *wanted)),
+                *(self.settings.ds, gp),
+                *bounds[texts],
+            ]
+
+        plans = records.by_schema(lambda schema: plan(schema, self.settings.gp))
+        if too_many_for_gp.any():
+            plans[too_many_for_gp] = records.by_schema(lambda schema: plan(schema, False))[too_many_for_gp]
+        return plans, np.frombuffer(bytes(phrases), np.uint8)
+
+
+_CERTAIN = [("0", "1,0,0"), ("1", "0,1,0"), ("2", "0,0,1")]  # DS and GP of an observed 0/0, 0/1 and 1/1

@@ -1,0 +1,50 @@
+"""What a run did to a cohort, in numbers and in words."""
+
+from dataclasses import dataclass, field
+
+from charf.io.store import Findings
+
+
+@dataclass
+class Summary:
+    samples: int
+    variants: int
+    missing: int = 0  # calls before filling, with half calls and those taken as missing
+    filled: int = 0
+    expected_errors: float = 0.0  # among the filled calls, by their own probabilities
+    doubtful: int = 0  # left missing by min_probability
+    corrected: int = 0
+    uncalled_sites: int = 0
+    uncalled_samples: int = 0
+    non_carriers: int = 0  # samples with no call on a Y or W chromosome, though they have some elsewhere
+    dropped_sites: int = 0
+    findings: Findings = field(default_factory=Findings)
+
+    @property
+    def left_missing(self) -> int:
+        return self.missing - self.filled
+
+    def lines(self) -> list[str]:
+        found = self.findings
+        counts = [
+            (found.without_reads, "Calls of 0/0 with DP=0 and GQ=0, taken as missing"),
+            (found.weak, "Calls below min_depth or min_gq, taken as missing"),
+            (found.half_calls, "Half calls, which keep their known allele"),
+            (self.uncalled_sites, "Sites with no call at all, left missing"),
+            (self.uncalled_samples, "Samples with no call at all, left missing"),
+            (self.non_carriers, "Samples with no call on Y or W, left missing there"),
+            (self.doubtful, "Calls below min_probability, left missing"),
+            (self.corrected, "Observed calls corrected"),
+            (self.dropped_sites, "Sites dropped by the filter"),
+            (found.swapped, "Records whose REF and ALT were swapped to match an earlier file"),
+            (found.conflict_count, "Conflicts between the input files"),
+        ]
+        unlisted = found.conflict_count - len(found.conflicts)
+        return [
+            f"Filled {self.filled:,} of {self.missing:,} missing calls in {self.samples:,} samples"
+            f" x {self.variants:,} variants",
+            *(["The records were out of order, and have been sorted"] if found.sorted_records else []),
+            *(f"{words}: {count:,}" for count, words in counts if count),
+            *(f"  {conflict}" for conflict in found.conflicts),
+            *([f"  and {unlisted:,} more"] if unlisted else []),
+        ]

@@ -1,0 +1,98 @@
+"""Text files, plain or compressed whatever their names say, in pieces of whole lines that any thread can load."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import deflate
+
+from charf.errors import CharfError
+from charf.io import bgzf, limits
+
+PIECE_BYTES = 1 << 22
+
+
+@dataclass(frozen=True)
+class Piece:
+    load: Callable[[], bytes]
+    done: float  # the share of the file up to this piece's end
+
+
+def ready(text: bytes, done: float) -> Piece:
+    return Piece(lambda: text, done)
+
+
+class TextFile:
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            cause = "no such file" if not path.exists() else "a folder" if path.is_dir() else "a pipe, not a file"
+            raise CharfError(f"{path}: {cause}")
+        self.path = path
+        self.size = path.stat().st_size
+        start = self._read_plain(0, 18)
+        self.compressed = start.startswith(b"\x1f\x8b")
+        self.blocked = bgzf.is_block(start)
+
+    @contextmanager
+    def open(self) -> Iterator[io.BufferedIOBase]:
+        with self._reporting_damage(), gzip.open(self.path) if self.compressed else self.path.open("rb") as stream:
+            yield stream
+
+    def pieces(self, start: int) -> Iterator[Piece]:
+        """The lines from byte `start` of the text on, which must begin a line other than the first."""
+        blocks = bgzf.BlockedFile.survey(self.path) if self.blocked else None
+        if blocks and not bgzf.has_end_marker(self.path):
+            raise self.damage()
+        if blocks or not self.compressed:
+            read, size = (blocks.read, blocks.size) if blocks else (self._read_plain, self.size)
+            for first in range(start, size, PIECE_BYTES):
+                last = min(first + PIECE_BYTES, size)
+                yield Piece(partial(self._lines_starting, read, first, last), last / size)
+            return
+        with self._reporting_damage(), self.path.open("rb") as file, gzip.open(file) as stream:
+            stream.seek(start)
+            while text := stream.read(PIECE_BYTES):
+                yield ready(text + stream.readline(limits.LINE_BYTES), file.tell() / self.size)
+
+    def damage(self) -> CharfError:
+        """Read as far as is possible, to say where the file breaks off."""
+        lines, cause = 0, "truncated: it lacks the marker that ends a bgzipped file"
+        try:
+            with gzip.open(self.path) as stream:
+                while text := stream.read1(1 << 16):
+                    lines += text.count(b"\n")
+        except EOFError:
+            cause = "truncated: the compressed data end too early"
+        except (gzip.BadGzipFile, zlib.error):
+            cause = "corrupt: the compressed data are damaged"
+        return CharfError(f"{self.path}, line {lines + 1}: the file is {cause}")
+
+    def _lines_starting(self, read: Callable[[int, int], bytes], start: int, stop: int) -> bytes:
+        """The lines that start in a range of bytes. One past the limit on length comes back cut, to be refused."""
+        with self._reporting_damage():
+            step = 1 << 16
+            text = read(start - 1, stop + step)
+            first = text.find(b"\n", 0, stop - start) + 1
+            while first and not (last := text.find(b"\n", stop - start) + 1):
+                more = read(start - 1 + len(text), start - 1 + len(text) + (step := step * 2))
+                if not more or len(text) > stop - start + limits.LINE_BYTES:
+                    return text[first:]
+                text += more
+        return text[first:last] if first else b""
+
+    def _read_plain(self, start: int, stop: int) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(start)
+            return file.read(stop - start)
+
+    @contextmanager
+    def _reporting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, gzip.BadGzipFile, zlib.error, deflate.DeflateError):
+            raise self.damage() from None

@@ -1,0 +1,132 @@
+"""Read the genotypes of VCF lines."""
+
+import numpy as np
+
+from charf.kernels.jit import kernel
+from charf.kernels.vcf_lines import ALLELES, BAR, CALLS, COLON, DOT, END, SLASH, TAB, ZERO, read_integer
+
+MISSING, PADDING = -1, -2
+
+# A line's row of fields: how many FORMAT has, and the place of each of these among them, or -1.
+FIELD_COUNT, GT, DP, AD, GQ, FLAG = range(6)
+# Entries of the tally.
+WITHOUT_READS, WEAK, HALF, WIDEST = range(4)
+# Faults.
+SOUND, FEW_COLUMNS, MANY_COLUMNS, MANY_FIELDS, NOT_GENOTYPE, UNKNOWN_ALLELE, HIGH_PLOIDY = range(7)
+
+
+@kernel
+def read_calls(
+    text: np.ndarray,
+    table: np.ndarray,
+    fields: np.ndarray,
+    min_depth: int,
+    min_gq: int,
+    genotypes: np.ndarray,
+    phased: np.ndarray,
+    ploidy: np.ndarray,
+    tally: np.ndarray,
+    alleles: np.ndarray,
+) -> tuple[int, int, int]:
+    """Fill `genotypes` as far as it is wide, `phased`, and `ploidy`, which is negated for missing and half calls.
+
+    `alleles` is scratch space as long as the highest ploidy allowed. Return the first fault, its line and its sample.
+    """
+    _, sample_count, width = genotypes.shape
+    for line in range(len(table)):
+        at, end, allele_count = table[line, CALLS], table[line, END], table[line, ALLELES]
+        field_count, gt_field = fields[line, FIELD_COUNT], fields[line, GT]
+        dp_field, ad_field, gq_field, flag_field = fields[line, DP], fields[line, AD], fields[line, GQ], fields[line, FLAG]
+        plain_digits = min(allele_count, 10) if field_count == 1 and gt_field == 0 and width >= 2 else 0
+        for sample in range(sample_count):
+            if at > end:
+                return FEW_COLUMNS, line, sample
+            if at + 3 < end and text[at + 3] == TAB:  # most calls look like 0/1
+                first, mark, second = text[at] - ZERO, text[at + 1], text[at + 2] - ZERO
+                if (0 <= first < plain_digits) & (0 <= second < plain_digits) & ((mark == SLASH) | (mark == BAR)):
+                    genotypes[line, sample, 0], genotypes[line, sample, 1] = first, second
+                    for copy in range(2, width):
+                        genotypes[line, sample, copy] = PADDING
+                    phased[line, sample], ploidy[line, sample] = mark == BAR, 2
+                    at += 4
+                    continue
+
+            copies = known = highest = zeros = field = 0
+            depth = read_sum = quality = -1
+            in_phase, flagged = True, False
+            while True:
+                start = at
+                if field == gt_field:
+                    at += text[at] == SLASH or text[at] == BAR  # VCF 4.4 may mark the first allele's phase
+                    while True:
+                        if text[at] == DOT:
+                            allele, at = MISSING, at + 1
+                        else:
+                            allele, at = read_integer(text, at, end)
+                            if allele < 0:
+                                return NOT_GENOTYPE, line, sample
+                            known, highest = known + 1, max(highest, allele)
+                        if copies == len(alleles):
+                            return HIGH_PLOIDY, line, sample
+                        alleles[copies] = allele
+                        copies += 1
+                        if text[at] != SLASH and text[at] != BAR:
+                            break
+                        in_phase &= text[at] == BAR
+                        at += 1
+                    if at < end and text[at] != COLON and text[at] != TAB:
+                        return NOT_GENOTYPE, line, sample
+                    if highest >= allele_count:
+                        return UNKNOWN_ALLELE, line, sample
+                else:
+                    while at < end and text[at] != COLON and text[at] != TAB:
+                        at += 1
+                    if field == dp_field or field == gq_field:
+                        value = read_integer(text, start, at)[0]
+                        depth, quality = (value, quality) if field == dp_field else (depth, value)
+                        zeros += value == 0 and at == start + 1
+                    elif field == ad_field and min_depth > 0:
+                        while start < at:
+                            value, start = read_integer(text, start, at)
+                            read_sum = read_sum if value < 0 else max(read_sum, 0) + value
+                            start += 1
+                    elif field == flag_field:
+                        flagged = read_integer(text, start, at)[0] > 0
+                    elif field >= field_count and at > start:
+                        return MANY_FIELDS, line, sample
+                field += 1
+                at += 1
+                if at > end or text[at - 1] == TAB:
+                    break
+
+            if known and not flagged:
+                if zeros == 2 and highest == 0:
+                    tally[WITHOUT_READS] += 1
+                    known = 0
+                elif 0 <= (depth if depth >= 0 else read_sum) < min_depth or 0 <= quality < min_gq:
+                    tally[WEAK] += 1
+                    known = 0
+            copies = max(copies, 1)
+            if known:
+                tally[HALF] += known < copies
+                tally[WIDEST] = max(tally[WIDEST], copies)
+            for copy in range(width):
+                genotypes[line, sample, copy] = PADDING if copy >= copies else alleles[copy] if known else MISSING
+            phased[line, sample] = in_phase and known > 0 and copies > 1
+            ploidy[line, sample] = copies if known == copies else -copies
+        if at <= end:
+            return MANY_COLUMNS, line, sample_count
+    return SOUND, 0, 0
+
+
+@kernel
+def carry_ploidy(ploidy: np.ndarray, contig: np.ndarray, before: np.ndarray, carried: np.ndarray) -> None:
+    """For each call, the ploidy of the sample's latest whole call on the contig, or 0. `before` precedes the first."""
+    for line in range(len(ploidy)):
+        for sample in range(len(before)):
+            if ploidy[line, sample] > 0:
+                carried[line, sample] = ploidy[line, sample]
+            elif line == 0:
+                carried[line, sample] = before[sample]
+            else:
+                carried[line, sample] = carried[line - 1, sample] if contig[line] == contig[line - 1] else 0

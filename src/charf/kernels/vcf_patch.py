@@ -1,0 +1,266 @@
+"""Copy VCF lines, putting in new calls and the values that follow from them.
+
+Each writer takes the place `to` in `out` at which it starts, and returns the place at which it ended.
+"""
+
+import numpy as np
+
+from charf.kernels.calling import DOUBTFUL, FILLED
+from charf.kernels.jit import kernel
+from charf.kernels.vcf_calls import MISSING, PADDING
+from charf.kernels.vcf_lines import (
+    ALLELES,
+    CALLS,
+    CHROM,
+    COLON,
+    COMMA,
+    DOT,
+    END,
+    EQUALS,
+    FORMAT,
+    INFO,
+    SEMICOLON,
+    SLASH,
+    TAB,
+    ZERO,
+)
+
+NEWLINE = ord("\n")
+
+# A line's row of the plan. First the place of each of these among the entries of INFO, or -1.
+AC, AN, AF, NS, MAF, R2 = range(6)
+# Then the number of fields before and after, their places in the new FORMAT or -1, and whether observed calls get them.
+OLD_FIELDS, NEW_FIELDS, GT, DS, GP, FLAG, ALL_DS, ALL_GP = range(6, 14)
+# Then where these lie in `phrases`: the key of r2 if it is to be added, what is added to FORMAT, and, if all that
+# the line has is GT, what is added to an observed 0/0, 0/1 and 1/1, which are equally long.
+R2_KEY, NEW_KEYS, TAILS, TAILS_END = range(14, 18)
+PLAN_LENGTH = 18
+
+
+@kernel
+def _copy(out: np.ndarray, to: int, text: np.ndarray, start: int, stop: int) -> int:
+    for step in range(stop - start):
+        out[np.uint64(to + step)] = text[np.uint64(start + step)]
+    return to + stop - start
+
+
+@kernel
+def _write_integer(out: np.ndarray, to: int, value: int) -> int:
+    stop, rest = to + 1, value
+    while rest >= 10:
+        stop, rest = stop + 1, rest // 10
+    for at in range(stop - 1, to - 1, -1):
+        out[at], value = ZERO + value % 10, value // 10
+    return stop
+
+
+@kernel
+def _write_decimal(out: np.ndarray, to: int, value: float, scale: float) -> int:
+    """Round to a multiple of 1 / scale, without trailing zeros."""
+    if not value >= 0:
+        out[to] = DOT
+        return to + 1
+    rounded = np.floor(value * scale + 0.5)
+    whole = np.floor(rounded / scale)
+    to = _write_integer(out, to, np.int64(whole))
+    if rounded > whole * scale:
+        stop = _write_integer(out, to, np.int64(rounded - whole * scale + scale))  # a 1, then the digits
+        out[to] = DOT
+        while out[stop - 1] == ZERO:
+            stop -= 1
+        return stop
+    return to
+
+
+@kernel
+def _write_site(
+    out: np.ndarray,
+    to: int,
+    text: np.ndarray,
+    row: np.ndarray,
+    plan: np.ndarray,
+    phrases: np.ndarray,
+    counts: np.ndarray,
+    with_call: int,
+    r2: float,
+) -> int:
+    to = _copy(out, to, text, row[CHROM], row[INFO])
+    info, at, end, entry, alts = to, row[INFO], row[FORMAT] - 1, 0, row[ALLELES] - 1
+    total = commonest = second = 0
+    for count in counts:
+        total, commonest, second = total + count, max(commonest, count), max(second, min(commonest, count))
+    while at < end:
+        start, value, commas = at, -1, 0
+        while at < end and text[at] != SEMICOLON:
+            value = at + 1 if value < 0 and text[at] == EQUALS else value
+            commas += text[at] == COMMA
+            at += 1
+        per_alt = entry == plan[AC] or entry == plan[AF] or (entry == plan[MAF] and commas > 0)
+        single = entry == plan[AN] or entry == plan[NS] or entry == plan[MAF] or (entry == plan[R2] and r2 >= 0)
+        if value < 0 or not (alts > 0 if per_alt else single):
+            to = _copy(out, to, text, start, at)
+        else:
+            to = _copy(out, to, text, start, value)
+            for alt in range(1, (alts if per_alt else 1) + 1):
+                count = counts[alt]
+                if entry == plan[AC] or entry == plan[AN] or entry == plan[NS]:
+                    to = _write_integer(out, to, count if per_alt else total if entry == plan[AN] else with_call)
+                elif entry == plan[R2]:
+                    to = _write_decimal(out, to, r2, 1e3)
+                else:
+                    count = count if entry == plan[AF] else min(count, total - count) if per_alt else second
+                    to = _write_decimal(out, to, count / total, 1e7)
+                out[to], to = COMMA, to + 1
+            to -= 1
+        if at < end - 1:
+            out[to], to = SEMICOLON, to + 1
+        at, entry = at + 1, entry + 1
+    if plan[NEW_KEYS] > plan[R2_KEY] and r2 >= 0:
+        if to == info or (to == info + 1 and out[info] == DOT):
+            to = info
+        else:
+            out[to], to = SEMICOLON, to + 1
+        to = _write_decimal(out, _copy(out, to, phrases, plan[R2_KEY], plan[NEW_KEYS]), r2, 1e3)
+    return _copy(out, _copy(out, to, text, end, row[CALLS] - 1), phrases, plan[NEW_KEYS], plan[TAILS])
+
+
+@kernel
+def _binomial(total: int, chosen: int) -> int:
+    ways = 1
+    for step in range(chosen):
+        ways = ways * (total - step) // (step + 1)
+    return ways
+
+
+@kernel
+def _write_calls(
+    out: np.ndarray,
+    to: int,
+    text: np.ndarray,
+    row: np.ndarray,
+    plan: np.ndarray,
+    phrases: np.ndarray,
+    genotypes: np.ndarray,
+    fill_of: np.ndarray,
+    outcome: np.ndarray,
+    offset: np.ndarray,
+    probability: np.ndarray,
+    dosage_offset: np.ndarray,
+    dosage: np.ndarray,
+) -> int:
+    at, end, allele_count = row[CALLS], row[END], row[ALLELES]
+    gt_field, ds_field, gp_field, flag_field = plan[GT], plan[DS], plan[GP], plan[FLAG]
+    sample_count, width = genotypes.shape
+    tail_length = (plan[TAILS_END] - plan[TAILS]) // 3 if allele_count == 2 and width >= 2 else 0
+    for sample in range(sample_count):
+        out[to], to = TAB, to + 1
+        fill = fill_of[sample]
+        if tail_length and fill < 0 and at + 3 < end and text[at + 3] == TAB:
+            first, second = genotypes[sample, 0], genotypes[sample, 1]
+            if (first | second) >= 0 and (width == 2 or genotypes[sample, 2] == PADDING):
+                out[to], out[to + 1], out[to + 2] = text[at], text[at + 1], text[at + 2]
+                tail = plan[TAILS] + (first + second) * tail_length
+                for step in range(tail_length):
+                    out[np.uint64(to + 3 + step)] = phrases[np.uint64(tail + step)]
+                at, to = at + 4, to + 3 + tail_length
+                continue
+
+        copies = known = 0
+        while copies < width and genotypes[sample, copies] != PADDING:
+            known += genotypes[sample, copies] != MISSING
+            copies += 1
+        flag = outcome[fill] if fill >= 0 else DOUBTFUL
+        more = True
+        for field in range(plan[NEW_FIELDS]):
+            start, dots, digits = to, 0, 0
+            if more and field < plan[OLD_FIELDS]:
+                while at < end and text[at] != COLON and text[at] != TAB:
+                    out[to] = text[at]
+                    at, to = at + 1, to + 1
+                more = at < end and text[at] == COLON
+                at += more
+            if field == gt_field:
+                for place in range(start, to):
+                    dots, digits = dots + (out[place] == DOT), digits + (ZERO <= out[place] <= ZERO + 9)
+                if dots and known == copies and fill < 0:  # a half call whose known allele is all that the sample has
+                    flag = FILLED
+                if flag != DOUBTFUL or (digits and not known):
+                    to = start
+                    for copy in range(copies):
+                        out[to] = DOT
+                        to = _write_integer(out, to, np.int64(genotypes[sample, copy])) if known else to + 1
+                        out[to], to = SLASH, to + 1
+                    to -= 1
+            elif field == flag_field and (flag != DOUBTFUL or to == start):
+                out[start], to = ZERO + flag, start + 1
+            elif (field == ds_field or field == gp_field) and fill >= 0:
+                to, is_ds = start, field == ds_field
+                bounds = (dosage_offset[fill], dosage_offset[fill + 1]) if is_ds else (offset[fill], offset[fill + 1])
+                out[to], out[to + 1] = ZERO, COMMA  # the dosage where there is no ALT
+                for value in range(*bounds):
+                    chance = np.float64(dosage[value] if is_ds else probability[value])
+                    to = _write_decimal(out, to, chance, 1e3 if is_ds else 1e4)
+                    out[to], to = COMMA, to + 1
+                to = max(to - 1, start + 1)
+            elif field == ds_field and to == start and known == copies and plan[ALL_DS]:
+                for allele in range(1, max(allele_count, 2)):
+                    count = 0
+                    for copy in range(copies):
+                        count += genotypes[sample, copy] == allele
+                    to = _write_integer(out, to, count)
+                    out[to], to = COMMA, to + 1
+                to -= 1
+            elif field == gp_field and to == start and known == copies and plan[ALL_GP]:
+                index = 0
+                for copy in range(copies):
+                    allele, rank = genotypes[sample, copy], 0
+                    for other in range(copies):
+                        rank += genotypes[sample, other] < allele + (other < copy)
+                    index += _binomial(allele + rank, rank + 1)
+                for genotype in range(_binomial(allele_count + copies - 1, copies)):
+                    out[to], out[to + 1], to = ZERO + (genotype == index), COMMA, to + 2
+                to -= 1
+            if to == start:
+                out[to], to = DOT, to + 1
+            out[to], to = COLON, to + 1
+        to -= 1
+        while at < end and text[at] != TAB:  # stray colons
+            at += 1
+        at += 1
+    return to
+
+
+@kernel
+def patch_lines(
+    text: np.ndarray,
+    table: np.ndarray,
+    plans: np.ndarray,
+    phrases: np.ndarray,
+    lines: np.ndarray,
+    genotypes: np.ndarray,
+    fill_of: np.ndarray,
+    outcome: np.ndarray,
+    offset: np.ndarray,
+    probability: np.ndarray,
+    dosage_offset: np.ndarray,
+    dosage: np.ndarray,
+    allele_counts: np.ndarray,
+    with_call: np.ndarray,
+    r2: np.ndarray,
+    out: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    """Write the chosen `lines` to `out`, which must be long enough, and note where each ends."""
+    to = np.int64(0)
+    for index, line in enumerate(lines):
+        row, plan = table[line], plans[line]
+        if plan[GT] < 0:
+            to = _copy(out, to, text, row[CHROM], row[END])
+        else:
+            to = _write_site(out, to, text, row, plan, phrases, allele_counts[line], with_call[line], r2[line])
+            to = _write_calls(
+                out, to, text, row, plan, phrases, genotypes[line], fill_of[line],
+                outcome, offset, probability, dosage_offset, dosage,
+            )  # fmt: skip
+        out[to], to = NEWLINE, to + 1
+        ends[index] = to
