@@ -103,15 +103,17 @@ def _count_masked(
 
 
 @intrinsic
-def _rank_largest(typing_context: Any, values: Any) -> Any:
-    """An integer that grows with the largest of these non-negative values. Modulo LANES it is that value's lane."""
+def _rank_largest(typing_context: Any, values: Any, count: Any) -> Any:
+    """An integer that grows with the largest of the first `count` values, none negative. Modulo LANES, its lane."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         ranks = builder.and_(builder.bitcast(arguments[0], _INTS), _INTS([-LANES] * LANES))
-        ranks = builder.or_(ranks, _INTS(list(range(LANES))))
+        lanes = _INTS(list(range(LANES)))
+        counted = builder.icmp_signed("<", lanes, _repeat(builder, builder.trunc(arguments[1], _INT32)))
+        ranks = builder.select(counted, builder.or_(ranks, lanes), _INTS([0] * LANES))
         return builder.sext(_call(builder, f"llvm.vector.reduce.smax.v{LANES}i32", _INT32, ranks), _INT64)
 
-    return types.int64(values), build
+    return types.int64(values, types.int64), build
 
 
 # For use inside kernels.

@@ -1,9 +1,14 @@
 """Dosages as the bit planes that forests read."""
 
+from typing import Any
+
+import numba
 import numpy as np
 
 from charf.kernels.bits import popcount
-from charf.kernels.jit import kernel
+
+ONE = np.uint64(1)
+inner_kernel: Any = numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model='numpy')
 
 
 def pack(flags: np.ndarray) -> np.ndarray:
@@ -28,14 +33,6 @@ def genotype_chances(at_least: np.ndarray) -> np.ndarray:
     return chances / (chances @ np.ones((chances.shape[1], 1), np.float32))
 
 
-@kernel
-def list_samples(plane: np.ndarray, samples: np.ndarray) -> int:
-    """Write the samples whose bit is set, in order, and return how many there are."""
-    count = 0
-    for word in range(len(plane)):
-        bits = plane[word]
-        while bits:
-            samples[count] = 64 * word + np.int64(popcount(~bits & (bits - np.uint64(1))))
-            bits &= bits - np.uint64(1)
-            count += 1
-    return count
+@inner_kernel
+def lowest_bit(word: np.uint64) -> np.uint64:
+    return popcount(~word & (word - ONE))

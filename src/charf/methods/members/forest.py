@@ -6,10 +6,11 @@ from charf.cores import spread
 from charf.kernels.forest import Growth
 from charf.kernels.marker_forests import predict_markers
 from charf.kernels.planes import genotype_chances, pack, pack_levels
+from charf.kernels.tree_nodes import workspace
 from charf.methods.linkage import Partners
 
 TASK_CALLS = 200_000
-P = dict(draws=2, bagged=False, smallest=2, shrink=1.0, decay=0.15, rounds=6, first=1, keep=1, r2=0.0)
+P = dict(tries=32, pack=2.0, shrink=1.0, decay=0.15, rounds=6, first=1, keep=1, r2=0.0)
 
 
 def predict(
@@ -60,18 +61,20 @@ def _vote(
     seed: int,
 ) -> np.ndarray:
     """The wanted calls' chances of at least 1, 2, ... copies."""
-    planes = np.concatenate([levels, splits], axis=1)
+    ploidy, words = levels.shape[1] - 1, levels.shape[2]
+    planes = np.concatenate([levels, splits], axis=1).reshape(-1, words)
     counts = np.bitwise_count(wanted).sum(axis=1, dtype=np.int64)
     ends = np.concatenate([[0], counts.cumsum()])
-    at_least = np.empty((ends[-1], levels.shape[1] - 1), np.float32)
-    growth = Growth(trees, P["draws"], P["bagged"], P["smallest"], P["shrink"])
+    at_least = np.empty((ends[-1], ploidy), np.float32)
+    growth = Growth(trees, P["tries"], P["shrink"], P["pack"])
     asked = np.flatnonzero(counts)
-    size = max(1, TASK_CALLS // (64 * levels.shape[2]))
+    size = max(1, TASK_CALLS // (64 * words))
 
     def run(start: int) -> None:
         markers = asked[start : start + size]
-        out = at_least[ends[markers[0]] :]
-        predict_markers(planes, splits.shape[1], wanted, markers, *predictors, growth, seed, out)
+        out = at_least[ends[markers[0]] :].ravel()
+        work = workspace(words, predictors[0].shape[1] * splits.shape[1], ploidy)
+        predict_markers(work, planes, ploidy, wanted, markers, *predictors, growth, np.uint64(seed), out)
 
     spread(run, range(0, len(asked), size))
     return at_least

@@ -1,0 +1,157 @@
+"""The steps of growing one tree on bits.
+
+Features and labels are planes: one bit per sample, 64 samples to a word. A table has a line for each word, holding
+every feature and then every label. A node is a list of lines with a mask for each, so a split's counts are AND and
+popcount, for sixteen features at once. Nodes wait on a stack; the steps here work on the one at `top`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from charf.kernels.bits import popcount, scramble
+from charf.kernels.lanes import LANES, count_masked, filled, rank_largest, read
+from charf.kernels.planes import ONE, inner_kernel, lowest_bit
+
+STACK = 48
+# What the stack keeps of a node: how many lines it has, its range in `order`, and where the table is free.
+LINES, FIRST, LAST, FREE = range(4)
+
+
+class Workspace(NamedTuple):
+    """The memory of one thread's forests."""
+
+    table: np.ndarray
+    weights: np.ndarray  # per column, the feature's preference
+    sources: np.ndarray  # per column, its plane
+    lines: np.ndarray  # per node, where each of its lines starts in the table
+    masks: np.ndarray  # per node, its samples; after the stack, the top node's samples with each label that varies
+    nodes: np.ndarray
+    estimates: np.ndarray  # nodes x labels
+    positives: np.ndarray  # per label that varies, how many samples have it
+    queries: np.ndarray  # the samples to predict
+    order: np.ndarray  # indexes into `queries`, grouped by node
+    votes: np.ndarray  # queries x labels, flat
+
+
+def workspace(words: int, features: int, labels: int) -> Workspace:
+    width = features + LANES + labels
+    return Workspace(
+        np.zeros((2 * words + 8) * width, np.uint64),  # the second half is for packed nodes
+        np.zeros(width, np.float32),
+        np.zeros(width, np.int64),
+        np.zeros((STACK, words), np.int64),
+        np.zeros((STACK + labels, words), np.uint64),
+        np.zeros((STACK, 4), np.int64),
+        np.zeros((STACK, labels), np.float32),
+        np.zeros(labels, np.float32),
+        np.zeros(64 * words, np.int64),
+        np.zeros(64 * words, np.int64),
+        np.zeros(64 * words * labels, np.float32),
+    )
+
+
+@inner_kernel
+def below(seed: np.uint64, limit: int) -> np.int64:
+    """A number under `limit`, from the high bits of a scrambled seed."""
+    return np.int64(((seed >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))
+
+
+@inner_kernel
+def measure(work: Workspace, top: int, labels: int, width: int, shrinkage: float) -> tuple[int, int, int]:
+    """Move the node's estimates from its parent's toward its own shares.
+
+    Return its size, how many labels vary in it, and the largest of their minorities.
+    """
+    size = varied = minority = 0
+    for index in range(work.nodes[top, LINES]):
+        size += np.int64(popcount(work.masks[top, index]))
+    step = np.float32(1) / np.float32(size + shrinkage)
+    for label in range(labels):
+        ones = 0
+        for index in range(work.nodes[top, LINES]):
+            mask = work.masks[top, index] & work.table[np.uint64(work.lines[top, index] + width - labels + label)]
+            work.masks[STACK + varied, index] = mask
+            ones += np.int64(popcount(mask))
+        work.estimates[top, label] += (np.float32(ones) - np.float32(size) * work.estimates[top, label]) * step
+        work.positives[varied] = ones
+        varied += 0 < ones < size
+        minority = max(minority, min(ones, size - ones))
+    return size, varied, minority
+
+
+@inner_kernel
+def choose_split(work: Workspace, top: int, size: int, varied: int, features: int, tries: int, seed: np.uint64) -> int:
+    """The best of `tries` random columns, or of more while none of them lowers the impurity. -1 if none is found."""
+    count, words = work.nodes[top, LINES], work.lines.shape[1]
+    best, column, tried = LANES - 1, -1, 0
+    start = below(seed, features)
+    while tried < features and (tried < tries or column < 0):
+        inside = count_masked(work.table, start, work.lines, top * words, work.masks, top * words, count)
+        gain = filled(0)
+        for label in range(varied):
+            both = count_masked(work.table, start, work.lines, top * words, work.masks, (STACK + label) * words, count)
+            excess = both * filled(size) - inside * filled(work.positives[label])
+            gain = gain + excess * excess
+        # A split that sends every sample one way has no excess, so it is never chosen.
+        gain = gain * read(work.weights, start) / (inside * (filled(size) - inside) + filled(1e-3))
+        rank = rank_largest(gain, min(tries, LANES))
+        if rank > best:
+            best, column = rank, start + (rank & (LANES - 1))
+        tried += min(tries, LANES)
+        seed = scramble(seed)
+        start = below(seed, features)
+    return column
+
+
+@inner_kernel
+def pack_node(work: Workspace, top: int, width: int) -> None:
+    """Copy a node's samples into as few new lines as hold them, so that its cost follows its size."""
+    table, free = work.table, work.nodes[top, FREE]
+    size = 0
+    for index in range(work.nodes[top, LINES]):
+        line, mask = work.lines[top, index], work.masks[top, index]
+        while mask:
+            bit, target, place = lowest_bit(mask), free + (size >> 6) * width, np.uint64(size & 63)
+            for column in range(width):
+                before = table[np.uint64(target + column)] & ((ONE << place) - ONE)
+                table[np.uint64(target + column)] = before | ((table[np.uint64(line + column)] >> bit) & ONE) << place
+            mask &= mask - ONE
+            size += 1
+    count = (size + 63) >> 6
+    for index in range(count):
+        work.lines[top, index] = free + index * width
+        work.masks[top, index] = ~np.uint64(0) >> np.uint64(max(0, 64 * (index + 1) - size))
+    work.nodes[top, LINES], work.nodes[top, FREE] = count, free + count * width
+
+
+@inner_kernel
+def split_node(work: Workspace, top: int, column: int, labels: int, width: int) -> int:
+    """Replace a node by those of its two children that a query reaches, and return the new top."""
+    table, lines, masks, nodes, order = work.table, work.lines, work.masks, work.nodes, work.order
+    first, last = nodes[top, FIRST], nodes[top, LAST]
+    middle = first
+    for index in range(first, last):
+        query = order[np.uint64(index)]
+        sample = np.uint64(work.queries[np.uint64(query)])
+        order[np.uint64(index)], order[np.uint64(middle)] = order[np.uint64(middle)], query
+        word = table[(sample >> np.uint64(6)) * np.uint64(width) + np.uint64(column)]
+        middle += np.int64((word >> (sample & np.uint64(63))) & ONE)
+
+    flip = np.uint64(0) if middle > first else ~np.uint64(0)
+    kept = other = 0
+    for index in range(nodes[top, LINES]):
+        line, mask = lines[top, index], masks[top, index]
+        chosen = mask & (table[np.uint64(line + column)] ^ flip)
+        lines[top, kept], masks[top, kept] = line, chosen
+        lines[top + 1, other], masks[top + 1, other] = line, mask ^ chosen
+        kept += chosen != 0
+        other += chosen != mask
+    nodes[top, LINES] = kept
+    if not first < middle < last:
+        return top
+    nodes[top, LAST] = nodes[top + 1, FIRST] = middle
+    nodes[top + 1, LINES], nodes[top + 1, LAST], nodes[top + 1, FREE] = other, last, nodes[top, FREE]
+    for label in range(labels):
+        work.estimates[top + 1, label] = work.estimates[top, label]
+    return top + 1

@@ -1,0 +1,96 @@
+"""Chains of Autoreplicative Random Forests (Antonenko and Carreño, 2023)."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from charf.cores import spread
+from charf.errors import CharfError
+from charf.kernels.chains import run_chain, start_chain
+from charf.kernels.forest import Growth
+from charf.kernels.planes import genotype_chances, pack_levels
+from charf.methods import MethodSettings
+from charf.methods.seam import MISSING, Block, Cohort, survey
+
+P = dict(share=0.5, tries=0, shrink=0.05, pack=2.0)
+CHAIN_CALLS = 4_000_000  # with many samples chains are cut to about this size, so that they fill more cores
+
+
+@dataclass(frozen=True)
+class Charf:
+    window_size: int
+    window_step: int
+    stacked_windows: int
+    chains: int
+    trees: int
+    seed: int
+
+    @property
+    def halo(self) -> int:
+        return (self.stacked_windows + 1) * self.window_size
+
+    def predict(self, block: Block, targets: np.ndarray) -> np.ndarray:
+        marker_count, sample_count = block.dosage.shape
+        length = max(CHAIN_CALLS // sample_count, 8 * self.halo)
+        cuts = np.linspace(0, marker_count, max(1, marker_count // length) + 1).astype(int).tolist()
+        return np.concatenate(spread(lambda cut: self._predict_stretch(block, targets, *cut), itertools.pairwise(cuts)))
+
+    def _predict_stretch(self, block: Block, targets: np.ndarray, start: int, stop: int) -> np.ndarray:
+        rows = slice(max(0, start - self.halo), stop + self.halo)
+        dosage = block.dosage[rows]
+        windows = cut_windows(block.contig[rows], self.window_size, self.window_step)
+
+        def run(chain: int) -> np.ndarray:
+            rng = block.rng(self.seed, start, chain)
+            order = windows if chain == 0 else windows[::-1] if chain == 1 else rng.permutation(windows)
+            return self.run_chain(dosage, block.ploidy, np.ascontiguousarray(order), rng)
+
+        at_least = sum(spread(run, range(self.chains)), np.float32(0))
+        marker, sample = np.divmod(np.flatnonzero(dosage == MISSING), dosage.shape[1])
+        wanted = targets[rows][marker, sample] & (marker >= start - rows.start) & (marker < stop - rows.start)
+        opened, closed = (np.bincount(ends, minlength=len(dosage) + 1) for ends in windows.T)
+        forests = (self.chains * np.cumsum(opened - closed)).astype(np.float32)
+        return genotype_chances(at_least[wanted] / forests[marker[wanted], None])
+
+    def run_chain(self, dosage: np.ndarray, ploidy: int, windows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Every missing call's chances of at least 1, 2, ... copies, summed over the windows that hold it."""
+        stacked, sample_count = self.stacked_windows * self.window_size, dosage.shape[1]
+        chain, work = start_chain(pack_levels(dosage, ploidy), sample_count, self.window_size, stacked)
+        features = (2 * self.window_size + stacked) * ploidy
+        growth = Growth(self.trees, P["tries"] or math.isqrt(features), P["shrink"], P["pack"])
+        seed = rng.integers(2**64, dtype=np.uint64)
+        run_chain(chain, work, windows, stacked, fewest_complete(sample_count), growth, seed)
+        return chain.at_least
+
+
+def fewest_complete(sample_count: int) -> int:
+    """A window with fewer complete samples than this is filled in parts."""
+    return math.ceil(P["share"] * sample_count)
+
+
+def cut_windows(contig: np.ndarray, size: int, step: int) -> np.ndarray:
+    """Starts and stops of windows that cover every marker and stay within a contig. A contig's last may be short."""
+    ends = [0, *(np.flatnonzero(np.diff(contig)) + 1).tolist(), len(contig)]
+    windows = [
+        (start, min(start + size, last))
+        for first, last in itertools.pairwise(ends)
+        for start in range(first, max(first + 1, last - size + step), step)
+    ]
+    return np.array(windows, np.int64)
+
+
+def auto_window_size(cohort: Cohort) -> int:
+    return 5
+
+
+def fit(cohort: Cohort, settings: MethodSettings) -> Charf:
+    if settings.window_size == "auto":
+        size = max(auto_window_size(cohort), settings.window_step or 1)
+    else:
+        size = settings.window_size
+    step = settings.window_step or size
+    if step > size:
+        raise CharfError(f"window_step is {step}, which would skip markers: it can be at most window_size, {size}")
+    return Charf(size, step, settings.stacked_windows, settings.chains, settings.trees, settings.seed)
