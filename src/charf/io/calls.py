@@ -73,7 +73,17 @@ def call_sites(
     r2 = np.where((within > 0) | np.isnan(between), _ratio(between, between + within), 1.0)
     with_call, missing_rate = sums[:, calling.WITH_CALL].astype(np.int64), sums[:, calling.WAS_MISSING] / sample_count
     return Calls(
-        genotypes, fills, fill_of, outcome, confidence, dosage_offset, dosage, allele_counts, with_call, missing_rate, r2
+        genotypes,
+        fills,
+        fill_of,
+        outcome,
+        confidence,
+        dosage_offset,
+        dosage,
+        allele_counts,
+        with_call,
+        missing_rate,
+        r2,
     )
 
 

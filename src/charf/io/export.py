@@ -32,7 +32,7 @@ WRITERS = {
     ".hmp": "hapmap_writer.HapMapWriter",
     ".hmp.txt": "hapmap_writer.HapMapWriter",
     ".hmp.txt.gz": "hapmap_writer.HapMapWriter",
-    ".bed": "plink.PlinkWriter",
+    ".bed": "plink_writer.PlinkWriter",
 }
 
 

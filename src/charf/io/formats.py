@@ -10,7 +10,7 @@ from charf.io.text import TextFile
 from charf.io.vcf import open_vcf
 
 PLINK_SUFFIXES = (".bed", ".bim", ".fam")
-_HAPMAP = re.compile(rb'^"?rs#?"?[\t ,;]+"?alleles', re.IGNORECASE | re.MULTILINE)
+HAPMAP_HEADER = re.compile(rb'^"?rs[#.]?"?([\t ,;]) *"?alleles', re.IGNORECASE | re.MULTILINE)
 _OTHER_FORMATS = {
     codecs.BOM_UTF16_LE: "UTF-16 text; save it as UTF-8",
     codecs.BOM_UTF16_BE: "UTF-16 text; save it as UTF-8",
@@ -41,7 +41,7 @@ def open_source(path: Path) -> Source:
         from charf.io.bcf import open_bcf
 
         return open_bcf(file)
-    if _HAPMAP.search(start) and b"#CHROM" not in start:
+    if HAPMAP_HEADER.search(start) and b"#CHROM" not in start:
         from charf.io.hapmap import open_hapmap
 
         return open_hapmap(file)

@@ -23,6 +23,8 @@ _RESERVED = {
     ("INFO", "END"): ("1", "Integer"),
     ("FORMAT", "GT"): ("1", "String"),
     ("FORMAT", "DS"): ("A", "Float"),
+    ("FORMAT", "GL"): ("G", "Float"),
+    ("FORMAT", "PL"): ("G", "Float"),
     ("FORMAT", "GP"): ("G", "Float"),
 }
 
@@ -91,7 +93,9 @@ class Header:
 
     def own_key(self, kind: str, key: str, description: str) -> str:
         """The name for a field of charf's: `key`, unless the input means something else by that."""
-        while self.declared.get((kind, key), {"Description": f'"{description}"'}).get("Description") != f'"{description}"':
+        while (
+            self.declared.get((kind, key), {"Description": f'"{description}"'}).get("Description") != f'"{description}"'
+        ):
             key = f"CHARF_{key}"
         return key
 

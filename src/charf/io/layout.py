@@ -85,7 +85,9 @@ class Layout:
             (names.CONTIG_ID, self.contigs, "contigs"),
         ]:
             text = _readable("\t".join(values)).split("\t")
-            ChunkedArray.create(root / name, [len(text)], object, len(text), [dimension]).write(0, np.array(text, object))
+            ChunkedArray.create(root / name, [len(text)], object, len(text), [dimension]).write(
+                0, np.array(text, object)
+            )
 
     def _create_arrays(self, root: Path) -> dict[str, ChunkedArray]:
         sizes = {
@@ -132,7 +134,9 @@ class Layout:
             table = records.table[chosen]
             allele_ends = np.where(table[:, vcf_lines.ALLELES] > 1, table[:, vcf_lines.QUAL], table[:, vcf_lines.ALT])
             ids += _readable(records.strings(table[:, vcf_lines.ID], table[:, vcf_lines.REF])).split("\t")[:-1]
-            alleles += _readable(records.strings(table[:, vcf_lines.REF], allele_ends)).replace(",", "\t").split("\t")[:-1]
+            alleles += (
+                _readable(records.strings(table[:, vcf_lines.REF], allele_ends)).replace(",", "\t").split("\t")[:-1]
+            )
         genotypes, phased, ploidy = (
             np.concatenate([getattr(read, name) for read in calls]) for name in ("genotypes", "phased", "ploidy")
         )

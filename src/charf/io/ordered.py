@@ -4,12 +4,10 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from charf.cores import spread
+from charf.cores import core_count, spread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_MOST_WORKERS = 256  # `spread` starts only as many as there are cores; the others find nothing left
 
 
 def in_order(work: Callable[[Item], Result], items: Iterable[Item], consume: Callable[[Result], None]) -> None:
@@ -20,7 +18,7 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], consume: Cal
     numbered = enumerate(items)
     drawing, consuming = threading.Lock(), threading.Condition()
     finished: dict[int, Result] = {}
-    due = workers = 0
+    due = 0
     failed = False
 
     def draw() -> tuple[int, Item] | None:
@@ -28,9 +26,7 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], consume: Cal
             return None if failed else next(numbered, None)
 
     def serve(_: int) -> None:
-        nonlocal due, workers, failed
-        with consuming:
-            workers += 1
+        nonlocal due, failed
         try:
             while (drawn := draw()) is not None:
                 result = work(drawn[1])
@@ -40,11 +36,11 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], consume: Cal
                         consume(finished.pop(due))
                         due += 1
                     consuming.notify_all()
-                    consuming.wait_for(lambda: failed or len(finished) < 2 * workers)
+                    consuming.wait_for(lambda: failed or len(finished) < 2 * core_count())
         except BaseException:
             with consuming:
                 failed = True
                 consuming.notify_all()
             raise
 
-    spread(serve, range(_MOST_WORKERS))
+    spread(serve, range(core_count()))

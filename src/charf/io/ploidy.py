@@ -35,7 +35,12 @@ def edges_outside(chunks: list[tuple[Edge, Edge]]) -> list[np.ndarray]:
 
 
 def settle_ploidy(
-    genotypes: np.ndarray, ploidy: np.ndarray, contig: np.ndarray, before: np.ndarray, after: np.ndarray, usual: np.ndarray
+    genotypes: np.ndarray,
+    ploidy: np.ndarray,
+    contig: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+    usual: np.ndarray,
 ) -> None:
     """Pad each missing or half call in `genotypes` to its ploidy. `ploidy` is as spelt, and negated for those calls."""
     site, sample = np.nonzero(ploidy < 0)
@@ -63,7 +68,9 @@ def settle_ploidy(
     known = (calls >= 0).sum(axis=1)
     keeps_spelling = (known > 0) & ((spelt == left) | (spelt == right) | (known > wanted) | (high == 0))
     wanted = np.where(keeps_spelling, spelt, wanted)
-    genotypes[site, sample] = np.where(calls >= 0, calls, np.where(np.arange(width) < wanted[:, None], MISSING, PADDING))
+    genotypes[site, sample] = np.where(
+        calls >= 0, calls, np.where(np.arange(width) < wanted[:, None], MISSING, PADDING)
+    )
 
 
 def _carried(ploidy: np.ndarray, contig: np.ndarray, before: np.ndarray) -> np.ndarray:

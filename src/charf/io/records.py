@@ -94,9 +94,15 @@ class Records:
     def schemas(self) -> tuple[list[Schema], np.ndarray]:
         """The distinct schemas, and the one that each record has."""
         _, examples, chosen = np.unique(self.table[:, lines.SCHEMA], return_index=True, return_inverse=True)
-        columns = zip(*(self.column(column, examples) for column in (lines.FILTER, lines.INFO, lines.FORMAT)), strict=True)
+        columns = zip(
+            *(self.column(column, examples) for column in (lines.FILTER, lines.INFO, lines.FORMAT)), strict=True
+        )
         schemas = [
-            Schema(filters.split(";"), [(entry.partition("=")[0], "=" in entry) for entry in info.split(";")], keys.split(":"))
+            Schema(
+                filters.split(";"),
+                [(entry.partition("=")[0], "=" in entry) for entry in info.split(";")],
+                keys.split(":"),
+            )
             for filters, info, keys in columns
         ]
         return schemas, chosen
@@ -127,7 +133,10 @@ class Records:
         length = table[:, lines.END] - table[:, lines.CHROM]
         checks = [
             (length >= limits.LINE_BYTES, f"the line is longer than the limit of {limits.LINE_BYTES >> 20} MiB"),
-            (self.bytes[table[:, lines.CHROM]] == ord("#"), "a header line among the records; give each file by itself"),
+            (
+                self.bytes[table[:, lines.CHROM]] == ord("#"),
+                "a header line among the records; give each file by itself",
+            ),
             ((table[:, lines.COLUMN_COUNT] <= lines.CALLS) | (length < sample_count), None),
             (table[:, lines.POS] == table[:, lines.CHROM] + 1, "CHROM is empty"),
             (self.position < 0, "POS is {position!r}, which is not a whole number from 0 up"),

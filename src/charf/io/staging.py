@@ -154,8 +154,10 @@ def _check_last_call(records: Records) -> None:
     called = [shape(cell) for cell in others if not cell.startswith(b".")]
     earlier = [shape(records.whole(-2).rpartition(b"\t")[2])] if len(records) > 1 else []
     fewer_alleles = bool(called + earlier) and all(ploidy < other for other, _ in called + earlier)
-    fewer_values = bool(called) and all(values < other for same, other in called if same == ploidy) and any(
-        same == ploidy for same, _ in called
+    fewer_values = (
+        bool(called)
+        and all(values < other for same, other in called if same == ploidy)
+        and any(same == ploidy for same, _ in called)
     )
     if last.endswith(b",") or (not last.startswith(b".") and (fewer_alleles or fewer_values)):
         raise LineError(records.line[-1], "the file is truncated: it ends in the middle of a call")

@@ -15,6 +15,7 @@ from charf.io.arrays import ChunkedArray, decompress, group_attributes
 FORMAT_VERSION = 1
 MISSING_ALLELE = -1
 PADDING = -2
+LISTED_CONFLICTS = 20
 
 # The arrays of VCF Zarr.
 SAMPLE_ID = "sample_id"
@@ -46,6 +47,10 @@ class Findings:
     swapped: int = 0  # records whose alleles were reordered to join another file's
     conflict_count: int = 0
     conflicts: list[str] = field(default_factory=list)  # the first of them, in words
+
+    def add_conflicts(self, examples: list[str], count: int = 1) -> None:
+        self.conflict_count += count
+        self.conflicts += examples[: LISTED_CONFLICTS - len(self.conflicts)]
 
 
 class Store:

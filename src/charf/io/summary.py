@@ -48,3 +48,6 @@ class Summary:
             *(f"  {conflict}" for conflict in found.conflicts),
             *([f"  and {unlisted:,} more"] if unlisted else []),
         ]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())

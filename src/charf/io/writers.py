@@ -94,7 +94,9 @@ class IndexedVcfWriter(VcfWriter):
     def compress(self, batch: Batch, lines: Lines, contig: np.ndarray) -> Encoded:
         blocks = bgzf.compress(lines.text)
         position, reach = batch.records.table[lines.records][:, [vcf_lines.POSITION, vcf_lines.REACH]].T
-        return Encoded(blocks.data, csi.Chunks.of(contig, position, reach, blocks.virtual_offsets(np.r_[0, lines.ends])))
+        return Encoded(
+            blocks.data, csi.Chunks.of(contig, position, reach, blocks.virtual_offsets(np.r_[0, lines.ends]))
+        )
 
     def append(self, file: BinaryIO, encoded: Encoded) -> None:
         assert encoded.chunks
@@ -107,3 +109,7 @@ class IndexedVcfWriter(VcfWriter):
 
     def index(self) -> bytes:
         return csi.text_index(self.chunks, self.store.contigs)
+
+
+def site_name(store: Store, variant: int) -> str:
+    return f"the variant at {store.contigs[store.variant_contig[variant]]}:{store.variant_position[variant]}"

@@ -38,7 +38,7 @@ def call_fills(
     sums: np.ndarray,
     alleles: np.ndarray,
 ) -> None:
-    """Write each fill's likeliest genotype, its outcome, confidence and dosage of each ALT, and index it in `fill_of`."""
+    """Write each fill's likeliest genotype, outcome, confidence and dosages, and its index in `fill_of`."""
     for fill in range(len(variant)):
         site, column, copies, first = variant[fill], sample[fill], np.int64(ploidy[fill]), dosage_offset[fill]
         best = offset[fill]

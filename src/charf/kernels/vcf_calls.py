@@ -36,7 +36,12 @@ def read_calls(
     for line in range(len(table)):
         at, end, allele_count = table[line, CALLS], table[line, END], table[line, ALLELES]
         field_count, gt_field = fields[line, FIELD_COUNT], fields[line, GT]
-        dp_field, ad_field, gq_field, flag_field = fields[line, DP], fields[line, AD], fields[line, GQ], fields[line, FLAG]
+        dp_field, ad_field, gq_field, flag_field = (
+            fields[line, DP],
+            fields[line, AD],
+            fields[line, GQ],
+            fields[line, FLAG],
+        )
         plain_digits = min(allele_count, 10) if field_count == 1 and gt_field == 0 and width >= 2 else 0
         for sample in range(sample_count):
             if at > end:
@@ -81,7 +86,7 @@ def read_calls(
                 else:
                     while at < end and text[at] != COLON and text[at] != TAB:
                         at += 1
-                    if field == dp_field or field == gq_field:
+                    if (field == dp_field) | (field == gq_field):
                         value = read_integer(text, start, at)[0]
                         depth, quality = (value, quality) if field == dp_field else (depth, value)
                         zeros += value == 0 and at == start + 1

@@ -71,7 +71,7 @@ def _describe_site(text: np.ndarray, table: np.ndarray, line: int, previous: int
     info, info_end = table[line, INFO], table[line, FORMAT] - 1
     for at in range(table[line, FILTER], table[line, CALLS]):
         byte = text[at]
-        if byte == SEMICOLON or byte == TAB:
+        if (byte == SEMICOLON) | (byte == TAB):
             key, in_value = 0, False
         elif in_value:
             continue

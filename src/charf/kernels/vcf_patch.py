@@ -193,7 +193,7 @@ def _write_calls(
                     to -= 1
             elif field == flag_field and (flag != DOUBTFUL or to == start):
                 out[start], to = ZERO + flag, start + 1
-            elif (field == ds_field or field == gp_field) and fill >= 0:
+            elif fill >= 0 and (field == ds_field) | (field == gp_field):
                 to, is_ds = start, field == ds_field
                 bounds = (dosage_offset[fill], dosage_offset[fill + 1]) if is_ds else (offset[fill], offset[fill + 1])
                 out[to], out[to + 1] = ZERO, COMMA  # the dosage where there is no ALT

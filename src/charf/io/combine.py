@@ -1,0 +1,137 @@
+"""Make one sorted cohort of several files, or of one that is out of order, with little of it in memory at a time."""
+
+import itertools
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from charf.cores import spread
+from charf.io.arrays import CODEC
+from charf.io.header import Header, check_samples
+from charf.io.join import Joiner
+from charf.io.ordered import in_order
+from charf.io.source import Source
+from charf.io.staging import Part, Staged, stage
+from charf.io.store import Findings
+from charf.io.text import Piece
+from charf.kernels import vcf_lines
+
+GROUP_BYTES = 1 << 22
+
+
+def combine(
+    files: list[Staged], paths: list[Path], scratch: Path, settings: dict[str, int], findings: Findings
+) -> Staged:
+    together = _concatenated(files)
+    name = ", ".join(map(str, paths))
+    check_samples(together.header.samples, name)
+    file_of = np.repeat(np.arange(len(files)), [sum(map(len, file.parts)) for file in files])
+    order, starts_locus = _order(together, by_name=len(files) > 1)
+    same_samples = all(file.header.samples == together.header.samples for file in files)
+    joiner = None
+    if same_samples and not np.any((np.diff(file_of[order]) != 0) & ~starts_locus[1:]):
+        for file in files:
+            together.count(file.whole_calls)
+        if together.is_sorted():
+            return together
+        starts_locus[:] = True
+    else:
+        joiner = Joiner(together.header, [file.header for file in files], paths)
+    findings.sorted_records = not all(file.is_sorted() for file in files if file.parts)
+
+    bounds = _group_bounds(together, order, starts_locus, joined=joiner is not None)
+    buckets = scratch / "buckets"
+    _distribute(together.parts, order, bounds, buckets)
+    noticed = [Findings() for _ in bounds[1:]]
+
+    def load(group: int) -> bytes:
+        rows = slice(bounds[group], bounds[group + 1])
+        in_input_order = _bucket_lines(buckets / str(group))
+        lines = [in_input_order[line] for line in np.searchsorted(np.sort(order[rows]), order[rows])]
+        if joiner:
+            records = list(zip(file_of[order[rows]].tolist(), lines, strict=True))
+            loci = itertools.pairwise([*np.flatnonzero(starts_locus[rows]).tolist(), len(lines)])
+            lines = [line for start, stop in loci for line in joiner.join(records[start:stop], noticed[group])]
+        return b"\n".join([*lines, b""])
+
+    pieces = (Piece(partial(load, group), 1) for group in range(len(noticed)))
+    source = Source(Path(name), together.header, pieces, unit="joined record")
+    staged = stage(source, scratch / "combined", **settings, progress=lambda _: None)
+    shutil.rmtree(buckets)
+    for group in noticed:
+        findings.swapped += group.swapped
+        findings.add_conflicts(group.conflicts, group.conflict_count)
+    return staged
+
+
+def _concatenated(files: list[Staged]) -> Staged:
+    samples = list(dict.fromkeys(sample for file in files for sample in file.header.samples))
+    header = Header(files[0].header.lines, samples)
+    for file in files[1:]:
+        header.absorb(file.header)
+    return Staged(header, [part for file in files for part in file.parts])
+
+
+def _order(staged: Staged, by_name: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The records in sorted order, and which of those is the first at its locus. Ties keep the input's order."""
+    declared = [key for kind, key in staged.header.declared if kind == "contig"]
+    contig = staged.contig_numbers(list(dict.fromkeys(declared + staged.contigs)))
+    position = staged.gather("position")
+    name = np.zeros(len(position), np.int64)
+    if by_name:  # a marker without a position is known by its ID alone
+
+        def unplaced_ids(part: Part) -> list[str]:
+            return (
+                [] if part.position.all() else part.records().column(vcf_lines.ID, np.flatnonzero(part.position == 0))
+            )
+
+        first_seen: dict[str, int] = {}
+        ids = enumerate(itertools.chain(*spread(unplaced_ids, staged.parts)))
+        name[position == 0] = [
+            index if marker == "." else first_seen.setdefault(marker, index) for index, marker in ids
+        ]
+    keys = np.stack([name, position, contig])
+    order = np.lexsort(keys)
+    return order, np.count_nonzero(np.diff(keys[:, order], prepend=-1), axis=0) > 0
+
+
+def _group_bounds(staged: Staged, order: np.ndarray, starts_locus: np.ndarray, joined: bool) -> np.ndarray:
+    sizes = np.repeat([part.text_size // len(part) for part in staged.parts], [len(part) for part in staged.parts])
+    sizes = sizes[order] + joined * starts_locus * 4 * len(staged.header.samples)
+    loci = np.flatnonzero(starts_locus)
+    groups = np.cumsum(sizes)[loci] // GROUP_BYTES
+    return np.append(loci[np.diff(groups, prepend=-1) > 0], len(order))
+
+
+def _distribute(parts: list[Part], order: np.ndarray, bounds: np.ndarray, buckets: Path) -> None:
+    """Move each line to the file of its group, where the lines keep the input's order."""
+    group_of = np.empty(len(order), np.int64)
+    group_of[order] = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    buckets.mkdir()
+
+    def split(work: tuple[Part, np.ndarray]) -> dict[int, bytes]:
+        part, groups = work
+        shares: dict[int, list[bytes]] = {}
+        for group, line in zip(groups.tolist(), part.records().all_lines(), strict=True):
+            shares.setdefault(group, []).append(line)
+        part.path.unlink()
+        return {group: CODEC.encode(b"\n".join(lines)) for group, lines in shares.items()}
+
+    def append(shares: dict[int, bytes]) -> None:
+        for group, frame in shares.items():
+            with (buckets / str(group)).open("ab") as bucket:
+                bucket.write(len(frame).to_bytes(8) + frame)
+
+    in_order(split, zip(parts, np.split(group_of, np.cumsum([len(part) for part in parts])[:-1]), strict=True), append)
+
+
+def _bucket_lines(path: Path) -> list[bytes]:
+    def frames() -> Iterator[bytes]:
+        with path.open("rb") as bucket:
+            while size := int.from_bytes(bucket.read(8)):
+                yield CODEC.decode(bucket.read(size))
+
+    return [line for frame in frames() for line in frame.split(b"\n")]

@@ -1,0 +1,160 @@
+"""Join the records that several files have at one locus."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from charf.io.header import Header, decode, encode
+from charf.io.recode import Recoder, genotype_of
+from charf.io.store import Findings
+
+CONFLICT = ("CONFLICT", "The input files disagree on the alleles at this position, or on a sample's call")
+ABSENT = "./."
+_COMPLEMENT = str.maketrans("ACGT", "TGCA")
+
+
+class _Record:
+    def __init__(self, file: int, line: bytes) -> None:
+        self.file = file
+        self.contig, self.position, self.id, ref, alt, self.quality, self.filter, self.info, keys, self.cells = decode(
+            line
+        ).split("\t", 9)
+        self.alleles = [ref, *([] if alt in (".", "") else alt.split(","))]
+        self.bases = [allele.upper() for allele in self.alleles]
+        self.keys = keys.split(":")
+
+
+@dataclass(eq=False)
+class _Variant:
+    """Records of different files that are the same variant. The first one sets the order of the alleles."""
+
+    records: list[_Record]
+    alleles: dict[str, str]  # as compared, and as written
+    conflicts: list[str] = field(default_factory=list)
+
+    @property
+    def files(self) -> set[int]:
+        return {record.file for record in self.records}
+
+    def add(self, record: _Record) -> None:
+        self.records.append(record)
+        for bases, allele in zip(record.bases, record.alleles, strict=True):
+            self.alleles.setdefault(bases, allele)
+
+    def may_be(self, record: _Record) -> bool:
+        """A>AT and AT>A are an insertion and a deletion, not one variant swapped, unless they have one name."""
+        first = self.records[0]
+        nested = self.alleles.keys() <= set(record.bases) or self.alleles.keys() >= set(record.bases)
+        return nested and (len(first.alleles[0]) == len(record.alleles[0]) or first.id == record.id != ".")
+
+
+# From the surest match to the least sure.
+_MATCHES: list[Callable[[_Variant, _Record], bool]] = [
+    lambda variant, record: variant.alleles.keys() == set(record.bases) and variant.records[0].id == record.id != ".",
+    lambda variant, record: list(variant.alleles) == record.bases,
+    lambda variant, record: variant.alleles.keys() == set(record.bases) and variant.may_be(record),
+    _Variant.may_be,
+]
+
+
+class Joiner:
+    def __init__(self, header: Header, headers: list[Header], paths: list[Path]) -> None:
+        self.samples, self.headers, self.paths = header.samples, headers, paths
+        column = {sample: index for index, sample in enumerate(header.samples)}
+        self.columns = [[column[sample] for sample in file.samples] for file in headers]
+        self.side_by_side = sum(map(len, self.columns)) == len(column)
+        self.absent = ["\t".join([ABSENT] * len(columns)) for columns in self.columns]
+        self.conflict_key = header.own_key("INFO", *CONFLICT)
+        header.declare("INFO", self.conflict_key, ".", "String", CONFLICT[1])
+
+    def join(self, lines: list[tuple[int, bytes]], findings: Findings) -> Iterator[bytes]:
+        """`lines` has each line with the number of its file, in the files' order."""
+        variants = _match([_Record(*line) for line in lines])
+        for one, other in itertools.combinations(variants, 2):
+            if one.files.isdisjoint(other.files):
+                one.conflicts = other.conflicts = ["alleles"]
+                findings.add_conflicts([self._allele_conflict(one.records[0], other.records[0])])
+        for variant in variants:
+            yield encode(self._line(variant, findings))
+
+    def _line(self, variant: _Variant, findings: Findings) -> str:
+        records, first = variant.records, variant.records[0]
+        keys = sorted(dict.fromkeys(["GT", *(key for record in records for key in record.keys)]), key="GT".__ne__)
+        keys = [key for key in keys if key != "."]
+        number = {bases: index for index, bases in enumerate(variant.alleles)}
+        recoders = [
+            Recoder(
+                self.headers[record.file], [number[bases] for bases in record.bases], len(number), record.keys, keys
+            )
+            for record in records
+        ]
+        findings.swapped += sum(record.bases[0] != first.bases[0] for record in records)
+        cells = {record.file: recoder.cells(record.cells) for record, recoder in zip(records, recoders, strict=True)}
+        if self.side_by_side:
+            calls = "\t".join(cells.get(file, absent) for file, absent in enumerate(self.absent))
+        else:
+            calls = "\t".join(self._overlay(cells, keys, variant, findings))
+
+        info: dict[str, str] = {}
+        for record, recoder in zip(records, recoders, strict=True):
+            info = {**info, **recoder.info(record.info), **info}
+        if variant.conflicts:
+            info[self.conflict_key] = f"{self.conflict_key}={','.join(variant.conflicts)}"
+        ref, *alts = variant.alleles.values()
+        filters = _distinct(record.filter for record in records)
+        columns = [
+            *(first.contig, first.position, ";".join(_distinct(record.id for record in records)), ref, ",".join(alts)),
+            next((record.quality for record in records if record.quality != "."), ""),
+            ";".join([name for name in filters if name != "PASS"] or filters),
+            *(";".join(info.values()), ":".join(keys), calls),
+        ]
+        return "\t".join(column or "." for column in columns)
+
+    def _overlay(self, cells: dict[int, str], keys: list[str], variant: _Variant, findings: Findings) -> list[str]:
+        """A sample that is in several files keeps its fullest call, and of equals the first."""
+        chosen = [ABSENT] * len(self.samples)
+        for file, text in cells.items():
+            for column, cell in zip(self.columns[file], text.split("\t"), strict=True):
+                if chosen[column] is ABSENT or chosen[column] == cell:
+                    chosen[column] = cell
+                    continue
+                kept, offered = genotype_of(chosen[column], keys), genotype_of(cell, keys)
+                if kept - offered and offered - kept:
+                    variant.conflicts = list(dict.fromkeys([*variant.conflicts, "calls"]))
+                    findings.add_conflicts([self._call_conflict(variant, column, file, chosen[column], cell)])
+                elif offered - kept:
+                    chosen[column] = cell
+        return chosen
+
+    def _allele_conflict(self, one: _Record, other: _Record) -> str:
+        flipped = {bases.translate(_COMPLEMENT) for bases in one.bases} == set(other.bases)
+        sides = " and ".join(
+            f"{'/'.join(record.alleles)[:40]} in {self.paths[record.file].name}" for record in (one, other)
+        )
+        return f"{one.contig}:{one.position} is {sides}{' (opposite strands?)' * flipped}; both records are kept"
+
+    def _call_conflict(self, variant: _Variant, column: int, file: int, kept: str, offered: str) -> str:
+        site = variant.records[0]
+        return (
+            f"{site.contig}:{site.position}, sample {self.samples[column]!r}: {offered.partition(':')[0]} in"
+            f" {self.paths[file].name}, but an earlier file's {kept.partition(':')[0]} is kept"
+        )
+
+
+def _match(records: list[_Record]) -> list[_Variant]:
+    variants: list[_Variant] = []
+    for _, of_one_file in itertools.groupby(records, lambda record: record.file):
+        waiting, free = list(of_one_file), list(variants)
+        for matches in _MATCHES:
+            for record in list(waiting) if free else []:
+                if variant := next((variant for variant in free if matches(variant, record)), None):
+                    variant.add(record)
+                    waiting.remove(record)
+                    free.remove(variant)
+        variants += [_Variant([record], dict(zip(record.bases, record.alleles, strict=True))) for record in waiting]
+    return variants
+
+
+def _distinct(lists: Iterator[str]) -> list[str]:
+    return list(dict.fromkeys(name for names in lists for name in names.split(";") if name not in (".", "")))
