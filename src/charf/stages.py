@@ -13,7 +13,6 @@ from charf.engine.schedule import each_block
 from charf.files import reading, writing
 from charf.io import export as exporting
 from charf.io.convert import convert as convert_files
-from charf.io.fills import Fills
 from charf.io.store import Store
 from charf.progress import log, share_progress
 from charf.settings import Cluster, Conversion, Output, Settings, SiteFilter
@@ -50,7 +49,7 @@ def predict(run: runs.Run, cluster: Cluster, part: int = 1, parts: int = 1) -> N
 
 
 def export(
-    run: runs.Run, output: Path, fields: Output, sites: SiteFilter, corrections: Fills | None = None
+    run: runs.Run, output: Path, fields: Output, sites: SiteFilter, corrections: Path | None = None
 ) -> exporting.Summary:
     run.require_finished()
     settings = exporting.ExportSettings(

@@ -18,10 +18,7 @@ def run(arguments: argparse.Namespace) -> None:
     fields, sites, cores = Output.from_flags(arguments), SiteFilter.from_flags(arguments), Cores.from_flags(arguments)
     from charf.engine.run import opened
     from charf.files import writing
-    from charf.io.fills import FillStore
     from charf.stages import export
 
     with use_cores(cores.threads), opened(arguments.store, arguments.run_folder) as fitted, writing(arguments.output):
-        folder = arguments.corrections
-        corrections = FillStore(folder).read(0, fitted.store.variant_count) if folder else None
-        export(fitted, arguments.output, fields, sites, corrections)
+        export(fitted, arguments.output, fields, sites, arguments.corrections)

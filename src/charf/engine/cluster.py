@@ -25,6 +25,7 @@ except ImportError as missing:
 
 JOB_CORES = 4  # unless dask-jobqueue's own configuration says otherwise
 JOB_HOURS = 4
+PAGES = "127.0.0.1:0"  # dask serves status pages even without a dashboard
 
 
 def fill_on_cluster(run: Run, spans: Sequence[Span], scheduler: str, workers: int) -> None:
@@ -55,25 +56,30 @@ def _client(run: Run, scheduler: str, workers: int) -> Iterator[Any]:
         yield client
 
 
-@contextmanager
-def _queue_cluster(run: Run, queue: str, workers: int) -> Iterator[Any]:
-    """Workers as batch jobs. The scheduler has to listen for them, so it admits only this run's own TLS key."""
-    own = dask.config.get(f"jobqueue.{queue}")
-    cores = own["cores"] or JOB_CORES
+def queue_options(run: Run, queue: str) -> dict[str, Any]:
+    """For dask-jobqueue. Its scheduler has to listen for the workers, so it admits only this run's own TLS key."""
+    configured = dask.config.get(f"jobqueue.{queue}")
+    cores = configured["cores"] or JOB_CORES
     block_calls = max(map(len, run.cohort.spans)) * run.cohort.sample_count
-    chosen_walltime = dask.config.get(f"jobqueue.{queue}.walltime", None, dask.config.collect())
-    options = {
+    usual_walltime = dask.config.get(f"jobqueue.{queue}.walltime", config=dask.config.merge(*dask.config.defaults))
+    walltime = f"{JOB_HOURS}:00" if queue == "lsf" else f"{JOB_HOURS}:00:00"
+    scheduler = {"dashboard": False, "dashboard_address": PAGES}
+    return {
         "cores": cores,
-        "processes": own["processes"] or 1,
-        "memory": own["memory"] or f"{2 * memory_mb(block_calls * cores, 1)}MB",
-        "walltime": chosen_walltime or (f"{JOB_HOURS}:00" if queue == "lsf" else f"{JOB_HOURS}:00:00"),
-        "log_directory": own["log-directory"] or str(run.folder.resolve() / "worker-logs"),
-        "worker_extra_args": [*(own["worker-extra-args"] or []), "--no-dashboard"],
+        "processes": configured["processes"] or 1,
+        "memory": configured["memory"] or f"{2 * memory_mb(block_calls * cores, 1)}MB",  # dask pauses at 80%
+        "walltime": walltime if configured["walltime"] == usual_walltime else configured["walltime"],
+        "log_directory": configured["log-directory"] or str(run.folder.resolve() / "worker-logs"),
+        "worker_extra_args": [*(configured["worker-extra-args"] or []), "--no-dashboard", "--dashboard-address", PAGES],
         "security": True,
         "shared_temp_directory": str(run.folder.resolve()),
-        "scheduler_options": {"dashboard": False, "dashboard_address": "127.0.0.1:0", **own["scheduler-options"]},
+        "scheduler_options": scheduler | configured["scheduler-options"],
     }
-    with getattr(dask_jobqueue, f"{queue.upper()}Cluster")(**options) as cluster:
+
+
+@contextmanager
+def _queue_cluster(run: Run, queue: str, workers: int) -> Iterator[Any]:
+    with getattr(dask_jobqueue, f"{queue.upper()}Cluster")(**queue_options(run, queue)) as cluster:
         cluster.scale(jobs=workers)
         try:
             cluster.sync(_submitted, cluster)

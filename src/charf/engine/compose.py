@@ -8,9 +8,7 @@ import numpy as np
 
 from charf.engine.ploidy import unscaling_matrix
 
-FITTING_ROUNDS = 12
-# Markers are predicted one by one, so their marginals may fit no distribution. Half steps settle between them.
-FITTING_STEP = 0.5
+FITTING_ROUNDS = 24
 FLOOR = 1e-7  # leaves a half call a genotype even where the method ruled out its known allele
 
 
@@ -54,15 +52,23 @@ def compose(predicted: np.ndarray, known: np.ndarray, ploidy: int) -> np.ndarray
 
 
 def _fit_marginals(marginals: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """Iterative proportional fitting, from the genotypes of independent alleles at the predicted frequencies."""
-    _, allele_count, levels = marginals.shape
+    """Iterative proportional fitting, from the genotypes of independent alleles at the predicted frequencies.
+
+    Markers are predicted one by one, so their marginals may fit no distribution. Scaling to all of them at once, in
+    short steps, settles between them and favours no allele.
+    """
+    call_count, allele_count, levels = marginals.shape
     frequency = marginals @ np.arange(levels) / (levels - 1)
     orders = -np.array([math.lgamma(count + 1) for count in range(levels)])[copies].sum(axis=1)
     logarithm = np.log(frequency) @ copies.T + orders
-    joint = np.exp(np.maximum(logarithm - logarithm.max(axis=1, keepdims=True), np.log(FLOOR)))
-    holds = np.eye(levels)[copies.T]  # alleles x genotypes x levels
-    for round_number in range(FITTING_ROUNDS):
-        for allele in range(allele_count)[:: -1 if round_number % 2 else 1]:
-            ratio = marginals[:, allele] / (joint @ holds[allele])
-            joint *= (ratio**FITTING_STEP)[:, copies[:, allele]]
-    return joint
+    wanted = np.log(marginals).reshape(call_count, -1)
+    holds = np.eye(levels)[copies].reshape(len(copies), -1)  # genotypes x (alleles x copies)
+    step = 1 / min(allele_count, 2 * (levels - 1))  # two genotypes differ in at most that many marginals
+    for _ in range(FITTING_ROUNDS):
+        logarithm += step * (wanted - np.log(_normalised(logarithm) @ holds + FLOOR)) @ holds.T
+    return _normalised(logarithm) + FLOOR
+
+
+def _normalised(logarithm: np.ndarray) -> np.ndarray:
+    weights = np.exp(logarithm - logarithm.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)

@@ -1,0 +1,81 @@
+import threading
+import time
+
+import pytest
+from threadpoolctl import threadpool_info
+
+from charf.cores import spread, use_cores
+from charf.engine.costs import CALLS_PER_CORE
+from charf.engine.schedule import each_block
+from charf.methods.seam import Layout, Span
+
+
+class Crowd:
+    """Counts the threads that are inside `visit` at once."""
+
+    def __init__(self):
+        self.lock = threading.Lock()
+        self.inside = self.most = 0
+
+    def visit(self, item):
+        with self.lock:
+            self.inside += 1
+            self.most = max(self.most, self.inside)
+        time.sleep(0.002)
+        with self.lock:
+            self.inside -= 1
+        return item
+
+
+def spans(count, length=10):
+    return [Span(start, start + length, 0, 0, Layout.CHROMOSOME) for start in range(0, count * length, length)]
+
+
+@pytest.mark.parametrize("cores", [1, 3])
+def test_blocks_and_their_loops_share_one_budget(cores):
+    crowd = Crowd()
+    with use_cores(cores):
+        results = each_block(lambda span: spread(crowd.visit, range(span.start, span.stop)), spans(7), 1, "Test")
+    assert [item for block in results for item in block] == list(range(70))
+    assert crowd.most <= cores
+
+
+def test_one_block_fills_every_core():
+    everyone = threading.Barrier(4, timeout=30)
+    with use_cores(4):
+        places = each_block(lambda span: spread(lambda _: everyone.wait(), range(4)), spans(1), 1, "Test")
+    assert sorted(places[0]) == [0, 1, 2, 3]
+
+
+def test_large_blocks_run_fewer_at_a_time():
+    crowd = Crowd()
+    with use_cores(4):
+        each_block(crowd.visit, spans(12), 2 * CALLS_PER_CORE // 10, "Test")
+    assert crowd.most <= 2
+
+
+def test_a_failing_block_ends_the_others_early():
+    both, started, visited = threading.Barrier(2, timeout=30), threading.Event(), []
+
+    def visit(item):
+        started.set()
+        visited.append(item)
+        time.sleep(0.01)
+
+    def task(span):
+        both.wait()
+        if span.start:
+            return spread(visit, range(3000))
+        started.wait(30)
+        raise ZeroDivisionError
+
+    with use_cores(2):
+        with pytest.raises(ZeroDivisionError):
+            each_block(task, spans(2), 1, "Test")
+        assert spread(abs, [-1, -2]) == [1, 2]
+    assert len(visited) < 3000
+
+
+def test_blas_gets_no_threads_of_its_own():
+    with use_cores(2):
+        assert {pool["num_threads"] for pool in threadpool_info()} == {1}
