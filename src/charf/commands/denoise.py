@@ -1,0 +1,28 @@
+import argparse
+
+from charf.commands.results import add_cohort, add_results_folder
+from charf.cores import use_cores
+from charf.evaluate.settings import Denoising
+from charf.methods import MethodSettings
+from charf.progress import log
+from charf.settings import Conversion, Cores
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_cohort(parser)
+    add_results_folder(parser, "suspect_calls.tsv, and corrections.zarr for `charf export --corrections`")
+    for group in (Denoising, Conversion, Cores):
+        group.add_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    settings = Denoising.from_flags(arguments)
+    conversion, cores = Conversion.from_flags(arguments), Cores.from_flags(arguments)
+    from charf.evaluate.denoise import denoise
+    from charf.io.store import Store
+    from charf.stages import as_store
+
+    with use_cores(cores.threads), as_store(arguments.sources, conversion) as path:
+        method = MethodSettings(method=settings.method, seed=settings.seed)
+        count = denoise(Store(path), method, settings.folds, arguments.output)
+    log.info("%s observed calls are probably wrong", f"{count:,}")

@@ -1,0 +1,21 @@
+import argparse
+from pathlib import Path
+
+from charf.evaluate import results
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    sources = "where `charf evaluate`, `quality`, `tune` or `denoise` wrote their results"
+    parser.add_argument("folder", metavar="FOLDER", type=Path, help=sources)
+    parser.add_argument("-o", "--output", metavar="HTML", type=Path, help=f"default: FOLDER/{results.REPORT}")
+    parser.add_argument("--name", help="the cohort's name (default: the folder's)")
+    parser.add_argument("--stages", nargs="+", choices=results.STAGES, default=(), help="default: all that have run")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from charf.report.findings import Findings
+    from charf.report.page import write_report
+
+    folder: Path = arguments.folder
+    name, output = arguments.name or folder.resolve().name, arguments.output or folder / results.REPORT
+    write_report(Findings(folder, arguments.stages), name, output)

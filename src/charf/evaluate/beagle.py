@@ -1,0 +1,107 @@
+"""Beagle as a method to compare with, where it is installed."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from charf.engine.compose import genotype_count, genotype_index
+from charf.errors import CharfError
+from charf.evaluate.hiding import HiddenStore, count_alleles
+from charf.evaluate.text import join_rows
+from charf.io.fills import Fills
+from charf.io.store import PADDING, Store
+from charf.methods.seam import Layout, Span
+
+HALO = 500  # variants; more context than any of charf's methods gets
+SPACING = 10_000  # base pairs between markers whose distance is unknown
+
+
+def beagle_command(store: Store) -> list[str]:
+    """How to start Beagle, if it can take this cohort."""
+    if (ploidy := max(store.ploidy_counts, default=2)) > 2:
+        raise CharfError(f"Beagle cannot impute calls of ploidy {ploidy}; remove beagle from compare")
+    if (jar := os.environ.get("BEAGLE_JAR")) and (java := shutil.which("java")):
+        if not Path(jar).is_file():
+            raise CharfError(f"BEAGLE_JAR names {jar}, which is not a file")
+        return [java, "-jar", str(Path(jar).resolve())]
+    if program := shutil.which("beagle"):
+        return [str(Path(program).absolute())]
+    raise CharfError(
+        "compare names beagle, which is not installed; put beagle on PATH, or java on PATH and set BEAGLE_JAR"
+    )
+
+
+def run_beagle(
+    command: list[str], store: HiddenStore, pieces: Sequence[Span], seed: int, threads: int
+) -> dict[Span, Fills]:
+    """One run with Beagle's defaults, in which each piece and its halo is a chromosome."""
+    from cyvcf2 import VCF
+    from cyvcf2.cyvcf2 import set_htslib_log_level
+
+    with tempfile.TemporaryDirectory(prefix="charf-beagle-") as folder:
+        with gzip.open(Path(folder, "in.vcf.gz"), "wb", 1) as out:
+            columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
+            columns += [f"s{sample}" for sample in range(store.sample_count)]
+            out.write(("##fileformat=VCFv4.2\n" + "\t".join(columns) + "\n").encode())
+            written = [_write_piece(out, store, piece, name) for name, piece in enumerate(pieces, 1)]
+        options = ["gt=in.vcf.gz", "out=out", f"seed={seed}", f"nthreads={threads}"]
+        done = subprocess.run([*command, *options], cwd=folder, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            cause = " ".join((done.stderr.strip() or done.stdout.strip()).splitlines()[:3])
+            raise CharfError(f"Beagle failed on this cohort; remove beagle from compare. It said: {cause}")
+        set_htslib_log_level(1)  # Beagle declares no contigs
+        records = VCF(str(Path(folder, "out.vcf.gz")))
+        fills = {}
+        for piece, variants in zip(pieces, written, strict=True):
+            called = np.array([next(records).genotype.array()[:, :2] for _ in variants])
+            fills[piece] = _as_fills(store, piece, variants, called)
+        return fills
+
+
+def _write_piece(out: gzip.GzipFile, store: HiddenStore, piece: Span, name: int) -> np.ndarray:
+    """Write a piece in the form that Beagle accepts, diploid and at rising positions. Returns the variants written."""
+    start, stop = piece.with_halo(HALO)
+    genotypes = store.genotypes(start, stop)
+    first, second = genotypes[..., 0], genotypes[..., min(1, genotypes.shape[2] - 1)]
+    second = np.where(second == PADDING, first, second)
+    unknown = (first < 0) | (second < 0)
+    rows = np.flatnonzero(~unknown.all(axis=1) & (store.allele_count[start:stop] > 1))
+    if len(rows) < 2:  # Beagle refuses a chromosome of one marker
+        return rows[:0]
+    steps = np.diff(store.variant_position[start + rows].astype(np.int64), prepend=0)
+    apart = (np.diff(store.variant_contig[start + rows], prepend=-1) != 0) | (piece.layout is Layout.UNMAPPED)
+    positions = np.where(apart, SPACING, np.maximum(steps, 1)).cumsum()
+    leads = []
+    for position, count in zip(positions, store.allele_count[start + rows], strict=True):
+        alternates = ",".join("C" * length for length in range(1, count))
+        leads.append(f"{name}\t{position}\t.\tA\t{alternates}\t.\t.\t.\tGT")
+    names = [*map(str, range(int(genotypes.max()) + 1)), "."]
+    words = [f"\t{one}/{other}" for one in names for other in names]
+    codes = np.where(unknown, -1, first.astype(np.int32) * len(names) + second)
+    out.write(join_rows(leads, codes[rows], words))
+    return start + rows
+
+
+def _as_fills(store: HiddenStore, piece: Span, variants: np.ndarray, called: np.ndarray) -> Fills:
+    """Beagle gives no probabilities for a cohort's own gaps, so each of its calls counts as certain."""
+    truth, hidden = store.reveal(piece.start, piece.stop)
+    rows, sample = np.nonzero(hidden)
+    variant = piece.start + rows
+    ploidy = count_alleles(truth.genotypes[rows, sample] != PADDING)
+    alleles = np.zeros((len(rows), 2), np.int64)  # REF where Beagle was not given the site
+    given = np.isin(variant, variants)
+    if given.any():
+        alleles[given] = called[np.searchsorted(variants, variant[given]), sample[given]]
+    chosen = np.where(ploidy == 1, alleles[:, 0], genotype_index(np.sort(alleles, axis=1)))
+    offset = np.concatenate([[0], genotype_count(store.allele_count[variant].astype(np.int64), ploidy).cumsum()])
+    probability = np.zeros(offset[-1], np.float32)
+    probability[offset[:-1] + chosen] = 1
+    return Fills(variant, sample, ploidy, offset, probability)

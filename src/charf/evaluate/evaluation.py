@@ -1,0 +1,141 @@
+"""Score methods on hidden known calls, and write `benchmark.tsv` and the tables behind it."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from charf.engine.run import Run
+from charf.evaluate import metrics, results
+from charf.evaluate.beagle import beagle_command
+from charf.evaluate.contest import Contest, Entry
+from charf.evaluate.effort import plan_effort
+from charf.evaluate.hiding import TILE
+from charf.evaluate.outcomes import doubts
+from charf.evaluate.settings import BEAGLE, HEADLINE, Evaluation, Scenario
+from charf.evaluate.statistics import FEWEST_GROUPS, Design, matching_weights
+from charf.evaluate.text import write_facts, write_table
+from charf.evaluate.trials import Trial
+
+Row = dict[str, Any]
+BIN_COLUMNS = ("method", "from", "to", "hidden_calls")
+PAIR_COLUMNS = ("method", "other", "accuracy_gain", "gain_low", "gain_high", "p_value")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The methods' results in one scenario. The first method is the one that the user imputes with."""
+
+    trials: list[Trial]
+    entries: dict[str, Entry]
+    design: Design
+
+    def overall(self) -> list[Row]:
+        first = next(iter(self.entries))
+        p_values = {row["other"]: row["p_value"] for row in self.pairs() if row["method"] == first}
+        return [
+            {"method": method}
+            | metrics.overall(entry.outcomes, self.design)
+            | {"p_value": p_values.get(method, np.nan)}
+            | {"cpu_seconds": round(entry.cpu_seconds, 3), "peak_memory_mb": round(entry.peak_memory_mb)}
+            for method, entry in self.entries.items()
+        ]
+
+    def pairs(self) -> list[Row]:
+        wrong = {method: entry.outcomes["wrong"] for method, entry in self.entries.items() if len(entry.outcomes)}
+        return [
+            dict(zip(PAIR_COLUMNS, (one, other, *self.design.paired_test(wrong[one], wrong[other])), strict=True))
+            for one, other in itertools.permutations(wrong, 2)
+        ]
+
+    def repeats(self) -> list[Row]:
+        rows = []
+        for method, entry in self.entries.items():
+            for repeat, wrong in enumerate(
+                np.split(entry.outcomes["wrong"], np.cumsum(entry.repeat_sizes[:-1], dtype=int))
+            ):
+                accuracy = 1 - wrong.mean() if len(wrong) else np.nan
+                rows.append({"method": method, "repeat": repeat + 1, "hidden_calls": len(wrong), "accuracy": accuracy})
+        return rows
+
+
+def evaluate(
+    contest: Contest, compare: Sequence[str], settings: Evaluation, run: Run | None, folder: Path
+) -> list[Row]:
+    """With the `run` that filled the real gaps, the headline's hidden calls are weighted to resemble them."""
+    methods = list(dict.fromkeys([contest.settings.method, *compare]))
+    if BEAGLE in methods:
+        beagle_command(contest.store)  # refuse before any work
+    headline = _score(contest, methods, HEADLINE, settings, _mean_doubt(run) if run else None)
+    sweep, repeats = [], []
+    for scenario in settings.scenarios:
+        scores = headline if scenario == HEADLINE else _score(contest, methods, scenario, settings, None)
+        sweep += [scenario._asdict() | row for row in scores.overall()]
+        repeats += [scenario._asdict() | row for row in scores.repeats()]
+
+    (folder / results.EVALUATION_FACTS).unlink(missing_ok=True)
+    benchmark = headline.overall()
+    write_table(benchmark, folder / results.BENCHMARK)
+    write_table(sweep, folder / results.SWEEP)
+    write_table(repeats, folder / results.REPEATS)
+    _write_details(headline, contest.store.samples, folder)
+    facts = {
+        "samples": contest.store.sample_count,
+        "variants": contest.store.variant_count,
+        "repeats": len(headline.trials),
+        "variants_imputed": sum(map(len, headline.trials[0].pieces)),
+        "weighted": headline.design.matched is not None,
+        "settings": asdict(contest.settings) | {"compare": methods[1:]} | settings.model_dump(),
+    }
+    write_facts(facts, contest.store, folder / results.EVALUATION_FACTS)
+    return benchmark
+
+
+def _score(
+    contest: Contest, methods: list[str], scenario: Scenario, settings: Evaluation, real_doubt: float | None
+) -> Scores:
+    store = contest.store
+    repeats, calls = plan_effort(store.sample_count * store.variant_count, scenario.rate, settings)
+    trials = [Trial.plan(store, scenario, calls, contest.settings.seed, repeat) for repeat in range(repeats)]
+    entries = contest.run(methods, trials)
+    outcomes = entries[methods[0]].outcomes
+    starts = np.unique([piece.start for trial in trials for piece in trial.pieces])
+    sampled = calls < store.sample_count * store.variant_count and len(starts) >= FEWEST_GROUPS
+    stretch = np.searchsorted(starts, outcomes["variant"], "right") if sampled else outcomes["variant"] // TILE
+    if real_doubt is None or not len(outcomes):
+        return Scores(trials, entries, Design(outcomes["sample"], stretch, np.ones(len(outcomes))))
+    doubt = outcomes["doubt"].astype(float)
+    return Scores(trials, entries, Design(outcomes["sample"], stretch, matching_weights(doubt, real_doubt), doubt))
+
+
+def _mean_doubt(run: Run) -> float | None:
+    """The error that the run's own probabilities promise, or None if it filled nothing."""
+    run.require_finished()
+    total, count = 0.0, 0
+    for span in run.cohort.spans:
+        doubt = doubts(run.fills.read(span.start, span.stop))
+        total, count = total + doubt.sum(dtype=float), count + len(doubt)
+    return total / count if count else None
+
+
+def _write_details(scores: Scores, samples: list[str], folder: Path) -> None:
+    write_table(scores.pairs(), folder / results.PAIRS, PAIR_COLUMNS)
+    for name, binned, columns in (
+        (results.BY_FREQUENCY, metrics.by_frequency, ("mean", "accuracy", "dosage_r2")),
+        (results.BY_MISSING_RATE, metrics.by_missing_rate, ("mean", "accuracy", "dosage_r2")),
+        (results.CALIBRATION, metrics.calibration, ("share", "promised", "accuracy")),
+    ):
+        rows = [
+            {"method": method, **row}
+            for method, entry in scores.entries.items()
+            for row in binned(entry.outcomes, scores.design.weights)
+        ]
+        write_table(rows, folder / name, (*BIN_COLUMNS, *columns))
+    outcomes = next(iter(scores.entries.values())).outcomes
+    hidden, wrong = (
+        np.bincount(outcomes["sample"][calls], minlength=len(samples)) for calls in (..., outcomes["wrong"])
+    )
+    write_table({"sample": samples, "hidden_calls": hidden, "wrong_calls": wrong}, folder / results.BY_SAMPLE)

@@ -1,0 +1,69 @@
+"""ChARF's search over the window size Δ and the number of stacked windows ν."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from charf.cores import spread
+from charf.evaluate import results
+from charf.evaluate.effort import GRID_CALLS
+from charf.evaluate.settings import HEADLINE, Grid
+from charf.evaluate.text import write_facts, write_table
+from charf.evaluate.trials import Trial
+from charf.methods import MethodSettings
+
+if TYPE_CHECKING:
+    from charf.io.store import Store
+
+GRID_STREAM = 101  # keeps its random numbers apart from the evaluation's
+
+
+@dataclass(frozen=True)
+class Cell:
+    window_size: int | Literal["auto"]
+    stacked_windows: int
+    accuracy: float
+    brier: float
+    hidden_calls: int
+
+    def applied_to(self, settings: MethodSettings) -> MethodSettings:
+        return _with_pair(settings, self.window_size, self.stacked_windows)
+
+
+def search(store: Store, settings: MethodSettings, grid: Grid) -> list[Cell]:
+    """Score every pair on the same hidden calls."""
+    trial = Trial.plan(store, HEADLINE, GRID_CALLS, settings.seed, GRID_STREAM)
+
+    def score(pair: tuple[int | Literal["auto"], int]) -> Cell:
+        outcomes = trial.run(_with_pair(settings, *pair))
+        if not len(outcomes):
+            return Cell(*pair, np.nan, np.nan, 0)
+        return Cell(*pair, 1 - float(outcomes["wrong"].mean()), float(outcomes["brier"].mean()), len(outcomes))
+
+    sizes = dict.fromkeys(grid.grid_window_sizes or [settings.window_size])
+    stacks = dict.fromkeys(grid.grid_stacked_windows or [settings.stacked_windows])
+    return spread(score, itertools.product(sizes, stacks))
+
+
+def tune(store: Store, settings: MethodSettings, grid: Grid, folder: Path) -> Cell:
+    """Search, and write the grid and its best pair."""
+    cells = search(store, settings, grid)
+    best = best_cell(cells)
+    write_table([asdict(cell) | {"best": cell is best} for cell in cells], folder / results.GRID)
+    pair = {"window_size": best.window_size, "stacked_windows": best.stacked_windows}
+    write_facts(pair, store, folder / results.TUNED)
+    return best
+
+
+def best_cell(cells: list[Cell]) -> Cell:
+    """The most accurate pair. The Brier score breaks ties, and the first listed wins where nothing could be hidden."""
+    return max(cells, key=lambda cell: (cell.accuracy, -cell.brier))
+
+
+def _with_pair(settings: MethodSettings, window_size: int | Literal["auto"], stacked_windows: int) -> MethodSettings:
+    return replace(settings, method="charf", window_size=window_size, stacked_windows=stacked_windows)

@@ -1,0 +1,103 @@
+"""Scores of one method's outcomes, overall and in bins."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from charf.evaluate.statistics import Design
+
+FREQUENCY_EDGES = (0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5)
+MISSING_RATE_EDGES = (0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1)
+CONFIDENCE_EDGES = (0, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999, 1)
+
+Row = dict[str, float]
+OVERALL = (
+    "accuracy",
+    "accuracy_low",
+    "accuracy_high",
+    "non_reference_accuracy",
+    "dosage_r2",
+    "brier",
+    "promised_accuracy",
+    "calibration_error",
+    "unweighted_accuracy",
+)
+
+
+def overall(outcomes: np.ndarray, design: Design) -> Row:
+    if not len(outcomes):
+        return {**dict.fromkeys(OVERALL, np.nan), "hidden_calls": 0}
+    weights, right, variant = design.weights, ~outcomes["wrong"], outcomes["non_reference"]
+    low, high = design.interval(outcomes["wrong"])
+    miscalibration = sum(
+        row["share"] * abs(row["accuracy"] - row["promised"]) for row in calibration(outcomes, weights)
+    )
+    values = (
+        _mean(right, weights),
+        1 - high,
+        1 - low,
+        _mean(right[variant], weights[variant]),
+        dosage_r2(outcomes, weights),
+        _mean(outcomes["brier"], weights),
+        1 - _mean(outcomes["doubt"], weights),
+        miscalibration,
+        float(right.mean()),
+    )
+    return {**dict(zip(OVERALL, values, strict=True)), "hidden_calls": len(outcomes)}
+
+
+def dosage_r2(outcomes: np.ndarray, weights: np.ndarray) -> float:
+    """Pooled over calls, counting each site's minor allele: otherwise knowing which allele is REF would raise it."""
+    flipped = outcomes["site_frequency"] > 0.5
+    true, imputed = (np.abs(flipped - outcomes[name]) for name in ("true_share", "dosage_share"))
+    if not np.ptp(true):
+        return np.nan
+    covariance = np.cov(true, imputed, aweights=weights, ddof=0)
+    return float(covariance[0, 1] ** 2 / (covariance[0, 0] * covariance[1, 1])) if np.ptp(imputed) else 0.0
+
+
+def by_frequency(outcomes: np.ndarray, weights: np.ndarray) -> list[Row]:
+    frequency = outcomes["site_frequency"]
+    return _by_site(np.minimum(frequency, 1 - frequency), FREQUENCY_EDGES, outcomes, weights)
+
+
+def by_missing_rate(outcomes: np.ndarray, weights: np.ndarray) -> list[Row]:
+    return _by_site(outcomes["site_missing_rate"], MISSING_RATE_EDGES, outcomes, weights)
+
+
+def calibration(outcomes: np.ndarray, weights: np.ndarray) -> list[Row]:
+    confidence = 1 - outcomes["doubt"]
+    return [
+        row
+        | {
+            "share": weights[calls].sum() / weights.sum(),
+            "promised": _mean(confidence[calls], weights[calls]),
+            "accuracy": _mean(~outcomes["wrong"][calls], weights[calls]),
+        }
+        for row, calls in _bins(confidence, CONFIDENCE_EDGES)
+    ]
+
+
+def _by_site(values: np.ndarray, edges: tuple[float, ...], outcomes: np.ndarray, weights: np.ndarray) -> list[Row]:
+    return [
+        row
+        | {
+            "mean": _mean(values[calls], weights[calls]),
+            "accuracy": _mean(~outcomes["wrong"][calls], weights[calls]),
+            "dosage_r2": dosage_r2(outcomes[calls], weights[calls]),
+        }
+        for row, calls in _bins(values, edges)
+    ]
+
+
+def _bins(values: np.ndarray, edges: tuple[float, ...]) -> Iterator[tuple[Row, np.ndarray]]:
+    """The bins that hold calls. Each includes its lower edge."""
+    index = np.digitize(values, np.array(edges[1:-1], values.dtype))
+    for number, (low, high) in enumerate(itertools.pairwise(edges)):
+        if len(calls := np.flatnonzero(index == number)):
+            yield {"from": low, "to": high, "hidden_calls": len(calls)}, calls
+
+
+def _mean(values: np.ndarray, weights: np.ndarray) -> float:
+    return float(np.average(values, weights=weights)) if len(values) else np.nan

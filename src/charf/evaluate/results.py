@@ -1,0 +1,44 @@
+"""The files of a cohort's results folder."""
+
+BENCHMARK = "benchmark.tsv"
+SWEEP = "evaluation/sweep.tsv"
+REPEATS = "evaluation/repeats.tsv"
+PAIRS = "evaluation/pairs.tsv"
+BY_FREQUENCY = "evaluation/by_frequency.tsv"
+BY_MISSING_RATE = "evaluation/by_missing_rate.tsv"
+BY_SAMPLE = "evaluation/by_sample.tsv"
+CALIBRATION = "evaluation/calibration.tsv"
+EVALUATION_FACTS = "evaluation/summary.json"
+
+GRID = "grid.tsv"
+TUNED = "tuned.json"
+
+SITES = "quality/sites.tsv.gz"
+SAMPLES = "quality/samples.tsv"
+OUTLIER_MARKERS = "quality/outlier_markers.tsv"
+OUTLIER_SAMPLES = "quality/outlier_samples.tsv"
+QUALITY_FACTS = "quality/summary.json"
+
+SUSPECT_CALLS = "suspect_calls.tsv"
+CORRECTIONS = "corrections.zarr"
+DENOISE_FACTS = "suspect_calls.json"
+
+REPORT = "report.html"
+
+# What each subcommand writes. The last file of each is written last, and says which cohort the others describe.
+STAGES = {
+    "evaluate": (
+        BENCHMARK,
+        SWEEP,
+        REPEATS,
+        PAIRS,
+        BY_FREQUENCY,
+        BY_MISSING_RATE,
+        BY_SAMPLE,
+        CALIBRATION,
+        EVALUATION_FACTS,
+    ),
+    "tune": (GRID, TUNED),
+    "quality": (SITES, SAMPLES, OUTLIER_MARKERS, OUTLIER_SAMPLES, QUALITY_FACTS),
+    "denoise": (SUSPECT_CALLS, DENOISE_FACTS),
+}

@@ -1,0 +1,71 @@
+"""Weights, intervals and the paired test for the error of hidden calls."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+LEVEL = 0.95
+STRONGEST_TILT = 3.0
+FEWEST_GROUPS = 5  # fewer cannot show how much groups differ
+
+
+def matching_weights(doubt: np.ndarray, wanted: float) -> np.ndarray:
+    """Weights of mean 1 under which the hidden calls are, on average, as doubtful as the calls really filled.
+
+    Hidden calls differ from real gaps: they lie in a sample of the genome, and hiding them takes evidence away.
+    An exponential tilt is the least change of weights that closes the difference.
+    """
+    leaning = np.sqrt(np.maximum(doubt, 0), dtype=float)
+    low, high = -STRONGEST_TILT, STRONGEST_TILT
+    for _ in range(20):
+        tilt = (low + high) / 2
+        weights = np.exp(tilt * leaning)
+        low, high = (tilt, high) if weights @ doubt < wanted * weights.sum() else (low, tilt)
+    return weights / weights.mean()
+
+
+@dataclass(frozen=True)
+class Design:
+    """How hidden calls were drawn. Errors come in runs, within a sample and within a stretch of the genome."""
+
+    sample: np.ndarray
+    stretch: np.ndarray
+    weights: np.ndarray
+    matched: np.ndarray | None = None  # what the weights were matched on
+
+    def variance(self, values: np.ndarray) -> tuple[float, int]:
+        """The two-way cluster-robust variance of a weighted mean, and its degrees of freedom."""
+        residual = values - np.average(values, weights=self.weights)
+        if self.matched is not None and np.ptp(self.matched):  # matching removes the part of the noise that it explains
+            centred = self.matched - np.average(self.matched, weights=self.weights)
+            residual -= centred * (self.weights * centred @ residual) / (self.weights * centred @ centred)
+        shares = residual * self.weights / self.weights.sum()
+        independent = float(shares @ shares)
+        variance, freedom = independent, max(1, len(values) - 1)
+        for groups in (self.sample, self.stretch):
+            count = np.count_nonzero(np.bincount(groups))
+            if count >= FEWEST_GROUPS:
+                sums = np.bincount(groups, shares)
+                variance += max(0, float(sums @ sums) * count / (count - 1) - independent)
+                freedom = min(freedom, int(count) - 1)
+        return variance, freedom
+
+    def interval(self, wrong: np.ndarray) -> tuple[float, float]:
+        """Wilson's interval for an error rate, at the number of independent calls that would be as precise."""
+        rate = float(np.average(wrong, weights=self.weights))
+        variance, freedom = self.variance(wrong.astype(float))
+        size = rate * (1 - rate) / variance if variance > 1e-20 else len(wrong)
+        slack = stdtrit(freedom, (1 + LEVEL) / 2) ** 2 / size
+        reach = np.sqrt(slack * rate * (1 - rate) + slack**2 / 4)
+        return max(0, (rate + slack / 2 - reach) / (1 + slack)), min(1, (rate + slack / 2 + reach) / (1 + slack))
+
+    def paired_test(self, wrong: np.ndarray, other_wrong: np.ndarray) -> tuple[float, float, float, float]:
+        """How much lower the first error rate is on the same calls, its interval, and the two-sided p-value."""
+        plain = Design(self.sample, self.stretch, np.ones(len(wrong)))  # the weights come from one of the methods
+        gains = other_wrong.astype(float) - wrong
+        gain = float(gains.mean())
+        variance, freedom = plain.variance(gains)
+        error = np.sqrt(max(variance, 1 / len(gains) ** 2))  # one call's worth at least
+        reach = stdtrit(freedom, (1 + LEVEL) / 2) * error
+        return gain, gain - reach, gain + reach, float(2 * stdtr(freedom, -abs(gain) / error))

@@ -1,0 +1,49 @@
+"""One trial hides calls, fits a method on what remains, and scores it on a sample of the cohort."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from charf.cores import spread
+from charf.engine.cohort import StoreCohort
+from charf.evaluate.hiding import HiddenStore
+from charf.evaluate.outcomes import OUTCOME, score
+from charf.evaluate.patterns import make_pattern
+from charf.evaluate.sampling import choose_pieces
+from charf.evaluate.settings import PATTERNS, Scenario
+from charf.methods import MethodSettings, fit
+
+if TYPE_CHECKING:
+    from charf.io.fills import Fills
+    from charf.io.store import Store
+    from charf.methods.seam import Span
+
+
+@dataclass(frozen=True)
+class Trial:
+    scenario: Scenario
+    store: HiddenStore
+    pieces: list[Span]
+
+    @classmethod
+    def plan(cls, store: Store, scenario: Scenario, calls: int, *seed: int) -> Trial:
+        """`calls` is samples x variants to impute. Trials of equal arguments hide the same calls."""
+        seed = (*seed, PATTERNS.index(scenario.pattern), round(scenario.rate * 1e6))
+        rng = np.random.default_rng(seed)
+        pieces = choose_pieces(StoreCohort(store).spans, -(-calls // store.sample_count), rng)
+        return cls(scenario, HiddenStore(store, make_pattern(store, scenario, rng), (*seed, 1)), pieces)
+
+    def run(self, settings: MethodSettings) -> np.ndarray:
+        cohort = self.store.cohort()
+        return self.score(partial(cohort.fill, fit(cohort, settings)))
+
+    def score(self, fill: Callable[[Span], Fills]) -> np.ndarray:
+        def score_piece(piece: Span) -> np.ndarray:
+            return score(fill(piece), *self.store.reveal(piece.start, piece.stop), self.store.allele_count)
+
+        return np.concatenate([np.empty(0, OUTCOME), *spread(score_piece, self.pieces)])

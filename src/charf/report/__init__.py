@@ -1,0 +1,1 @@
+"""A cohort's result files as one HTML page."""
