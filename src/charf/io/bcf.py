@@ -70,8 +70,6 @@ class BcfWriter(IndexedVcfWriter):
             shared, individual, contig = struct.unpack_from("<IIi", body, ends[-1])
             ends.append(ends[-1] + 8 + shared + individual)
             contigs.append(contig)
-        if ends[-1] != len(body):
-            raise CharfError(f"{self.output}: writing was cut short; is the disk full?")
         return self.compress(batch, Lines(lines.records, body, np.array(ends[1:])), np.array(contigs))
 
     def index(self) -> bytes:
@@ -101,4 +99,7 @@ class BcfWriter(IndexedVcfWriter):
                         f"{self.output}: htslib cannot make a BCF header of the input's; write VCF"
                     ) from None
                 return b"", count, 0
-            return target.read_bytes(), count, contig_count
+            blocks = bgzf.BlockedFile.survey(target)  # htslib wraps even uncompressed BCF in blocks
+            if not blocks or not bgzf.has_end_marker(target):
+                raise CharfError(f"{self.output}: writing was cut short; is the disk full?")
+            return blocks.read(0, blocks.size), count, contig_count

@@ -21,7 +21,7 @@ from charf.io.summary import Summary
 from charf.io.writers import Batch, Encoded, Writer
 from charf.kernels import calling
 
-__all__ = ["ExportSettings", "Summary", "check_output", "export"]
+__all__ = ["ExportSettings", "Summary", "check_output", "export", "final_calls"]
 
 # Imported when they are needed, since some stand on slow imports.
 WRITERS = {
@@ -61,18 +61,12 @@ def export(
     output, wanted = Path(output), settings or ExportSettings()
     check_output(output, store.sources, store)
     writer = _writer_of(output)(store, wanted, output)
-    corrections = FillStore(wanted.corrections) if wanted.corrections else None
     summary = _start_summary(store)
     part_count = len(store.part_bounds) - 1
 
     def encode(part: int) -> tuple[int, list[Encoded], dict[str, float]]:
         start, stop = store.part_bounds[part : part + 2]
-        changes = fills.read(start, stop)
-        if corrections:
-            changes = _merged(changes, corrections.read(start, stop))
-        allele_count = store.allele_count[start:stop]
-        calls = call_sites(store.genotypes(start, stop), allele_count, changes, start, wanted.min_probability)
-        kept = _passing(calls, wanted)
+        calls, kept = final_calls(store, fills, start, stop, wanted)
         encoded = list(writer.encode(Batch(start, Records(store.part_text(part)), calls, kept)))
         return part, encoded, _counts(calls, kept)
 
@@ -100,6 +94,18 @@ def export(
         for stale in [*companions, Path(f"{output}.tbi")]:
             stale.unlink(missing_ok=True)
     return summary
+
+
+def final_calls(
+    store: Store, fills: FillStore, start: int, stop: int, settings: ExportSettings
+) -> tuple[Calls, np.ndarray]:
+    """The calls of a range of variants as they are exported, and the indices of the sites that pass the filter."""
+    changes = fills.read(start, stop)
+    if settings.corrections:
+        changes = _merged(changes, FillStore(settings.corrections).read(start, stop))
+    allele_count = store.allele_count[start:stop]
+    calls = call_sites(store.genotypes(start, stop), allele_count, changes, start, settings.min_probability)
+    return calls, _passing(calls, settings)
 
 
 def _writer_of(output: Path) -> type[Writer]:

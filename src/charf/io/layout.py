@@ -39,6 +39,7 @@ class Layout:
         self.contigs = staged.contigs
         self.contig = staged.contig_numbers(self.contigs)
         self.position = staged.gather("position")
+        self.length = staged.gather("length")
         self.allele_count = staged.gather("allele_count")
         self.part_bounds = np.cumsum([0, *map(len, staged.parts)])
         limited = set(header.values("sexLimitedContig"))
@@ -62,6 +63,7 @@ class Layout:
             for name, values in [
                 (names.VARIANT_CONTIG, self.contig[rows]),
                 (names.VARIANT_POSITION, self.position[rows]),
+                (names.VARIANT_LENGTH, self.length[rows]),
                 (names.VARIANT_ID, np.array(chunk.ids, object)),
                 (names.VARIANT_ALLELE, alleles),
                 (names.CALL_GENOTYPE, chunk.genotypes),
@@ -76,7 +78,11 @@ class Layout:
             progress((written[0] + 1) / len(self.chunks))
 
         in_order(write_chunk, range(len(self.chunks)), note)
-        called = sum(self.staged.whole_calls.values(), np.zeros(sample_count)) > 0
+        self._write_summaries(root, carriers)
+
+    def _write_summaries(self, root: Path, carriers: np.ndarray) -> None:
+        save_array(root / names.REGION_INDEX, self._region_index(), "region_index_values", "region_index_fields")
+        called = sum(self.staged.whole_calls.values(), np.zeros(len(self.reading.samples))) > 0
         save_array(root / names.SAMPLE_CALLED, np.vstack([called, carriers]), "scopes", "samples")
         save_array(root / names.SITE_CALLED, self.staged.gather("site_called"), "variants")
         save_array(root / names.ALLELE_COUNT, self.allele_count, "variants")
@@ -89,6 +95,14 @@ class Layout:
                 0, np.array(text, object)
             )
 
+    def _region_index(self) -> np.ndarray:
+        """For each contig in each chunk: chunk, contig, first and last position, furthest reach, and variants."""
+        firsts = np.union1d([rows.start for rows in self.chunks], np.flatnonzero(np.diff(self.contig)) + 1)
+        ends = np.append(firsts[1:], len(self.contig))
+        reach = np.maximum.reduceat(self.position + self.length - 1, firsts)
+        places = self.position[firsts], self.position[ends - 1], reach
+        return np.column_stack([firsts // self.chunk_rows, self.contig[firsts], *places, ends - firsts])
+
     def _create_arrays(self, root: Path) -> dict[str, ChunkedArray]:
         sizes = {
             "variants": len(self.contig),
@@ -99,6 +113,7 @@ class Layout:
         arrays = [
             (names.VARIANT_CONTIG, np.int32, ["variants"]),
             (names.VARIANT_POSITION, np.int32 if self.position.max() < 2**31 else np.int64, ["variants"]),
+            (names.VARIANT_LENGTH, np.int32, ["variants"]),
             (names.VARIANT_ID, object, ["variants"]),
             (names.VARIANT_ALLELE, object, ["variants", "alleles"]),
             (names.CALL_GENOTYPE, np.int8 if sizes["alleles"] <= 127 else np.int16, ["variants", "samples", "ploidy"]),

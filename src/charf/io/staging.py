@@ -16,6 +16,7 @@ from charf.io.records import LineError, Reading, Records
 from charf.io.source import Source
 from charf.io.text import Piece
 from charf.kernels.vcf_calls import WIDEST
+from charf.kernels.vcf_lines import REACH
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Part:
     contigs: list[str]  # in runs
     run_lengths: np.ndarray
     position: np.ndarray
+    length: np.ndarray
     allele_count: np.ndarray
     site_called: np.ndarray
     tally: np.ndarray
@@ -138,6 +140,7 @@ def _check(piece: Piece, reading: Reading, path: Path) -> _Checked:
     path.write_bytes(data)
     checked.part = Part(
         path, hashlib.sha256(data).digest(), len(text), *records.contig_runs(), records.position.copy(),
+        np.clip(records.table[:, REACH] - records.position + 1, 1, 2**31 - 1).astype(np.int32),
         records.allele_count.astype(np.int16), calls.ploidy.max(axis=1) > 0, calls.tally,
     )  # fmt: skip
     return checked

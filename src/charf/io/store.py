@@ -22,10 +22,12 @@ SAMPLE_ID = "sample_id"
 CONTIG_ID = "contig_id"
 VARIANT_CONTIG = "variant_contig"
 VARIANT_POSITION = "variant_position"
+VARIANT_LENGTH = "variant_length"
 VARIANT_ID = "variant_id"
 VARIANT_ALLELE = "variant_allele"
 CALL_GENOTYPE = "call_genotype"
 CALL_PHASED = "call_genotype_phased"
+REGION_INDEX = "region_index"
 
 # charf's own, in a group that other readers pass over.
 OWN = "charf"
