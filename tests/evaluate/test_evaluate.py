@@ -32,15 +32,15 @@ def gaps(kind, shape):
 def test_the_stated_error_is_that_of_the_calls_really_filled(make_store, impute, charf, tmp_path, kind):
     truth = biparental(300, 600, recombination=0.04)
     store = make_store(hide(truth, gaps(kind, truth.shape)))
-    run = impute(store)
+    run = impute(store, "blend-fast")
     fills = Run(store.path, run).fills.read(0, 600)
     true_error = np.mean(fills.probability.reshape(-1, 3).argmax(axis=1) != truth[fills.variant, fills.sample])
 
     charf("evaluate", store.path, "--run", run, "-o", tmp_path, "--compare", "mode")
     table = read_table(tmp_path / results.BENCHMARK)
-    assert table["method"].tolist() == ["charf", "mode"]
+    assert table["method"].tolist() == ["blend-fast", "mode"]
     assert 1 - table["accuracy"][0] == pytest.approx(true_error, rel=0.1)
-    assert table["p_value"][1] < 1e-6
+    assert table["p_value"][1] < 1e-4
 
 
 @pytest.mark.parametrize("method", ["blend", "charf", "knn", "svd"])

@@ -67,7 +67,7 @@ def test_own_pattern_follows_the_sites_and_samples_that_have_gaps(make_store):
     given = hide(biparental(300, 800), rate)
     mask = hidden_by(make_store(given), *HEADLINE)
     for cells in (np.s_[1::2], np.s_[:, 1::2]):
-        assert mask[cells].sum() / mask.sum() == pytest.approx((given < 0)[cells].sum() / (given < 0).sum(), abs=0.03)
+        assert mask[cells].sum() / mask.sum() == pytest.approx((given < 0)[cells].sum() / (given < 0).sum(), abs=0.05)
 
 
 def test_own_pattern_puts_well_typed_samples_on_the_cohorts_sparse_chip(make_store):

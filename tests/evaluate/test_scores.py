@@ -14,7 +14,7 @@ def independent(count, weights=None):
 
 
 def test_metrics_of_a_worked_example_with_three_alleles_and_a_haploid(make_store):
-    store = make_store([["0/0", "2/1", "1", "0/1", "./."]], alt="C,G")
+    store = make_store([["0/0", "2/1", "1", "0/1", "./."], ["0/0", "0/0", "0", "0/0", "0/0"]], alt="C,G")
     probability = [[0.9, 0.1, 0, 0, 0, 0], [0, 0, 0.2, 0, 0.8, 0], [0.6, 0.4, 0], [1, 0, 0, 0, 0, 0]]
     fills = Fills([0] * 4, [0, 1, 2, 4], [2, 2, 1, 2], [0, 6, 12, 15, 21], np.concatenate(probability))
     outcomes = score(fills, Tile.read(store, 0, 1), np.array([[True, True, True, False, False]]), store.allele_count)

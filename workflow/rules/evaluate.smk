@@ -1,7 +1,6 @@
 rule tune:
     input:
         store=STORE,
-        size=SIZE,
     output:
         written_by("tune"),
     log:
@@ -22,10 +21,9 @@ rule tune:
 rule evaluate:
     input:
         store=STORE,
-        size=SIZE,
         finished=FINISHED,
     output:
-        report(f"{RESULTS}/{results.BENCHMARK}", category="{cohort}", labels={"file": "Methods compared"}),
+        report(BENCHMARK, category="{cohort}", labels={"file": "Methods compared"}),
         written_by("evaluate")[1:],
     log:
         f"{LOGS}/evaluate.log",
@@ -48,7 +46,6 @@ rule evaluate:
 rule quality:
     input:
         store=STORE,
-        size=SIZE,
         finished=FINISHED,
     output:
         written_by("quality"),
@@ -72,7 +69,6 @@ rule quality:
 rule denoise:
     input:
         store=STORE,
-        size=SIZE,
     output:
         written_by("denoise"),
         directory(CORRECTIONS),
@@ -94,7 +90,6 @@ rule denoise:
 rule dosage:
     input:
         store=STORE,
-        size=SIZE,
         finished=FINISHED,
         corrections=CORRECTIONS if SETTINGS.denoise == "correct" else [],
     output:

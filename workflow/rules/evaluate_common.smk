@@ -2,6 +2,7 @@ from charf.evaluate import results
 from charf.evaluate.effort import GRID_CALLS, plan_effort
 from charf.evaluate.settings import DENOISING_METHODS, DOSAGE_FORMATS, Certainty, Comparison, Denoising, Evaluation, Grid
 
+BENCHMARK = f"{RESULTS}/{results.BENCHMARK}"
 REPORT = f"{RESULTS}/{results.REPORT}"
 DOSAGES = f"{RESULTS}/dosage.{{format}}.csv"
 

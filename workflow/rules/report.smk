@@ -1,7 +1,6 @@
 rule report:
     input:
         written_by(*STAGES),
-        size=SIZE,
     output:
         report(REPORT, category="{cohort}", labels={"file": "Report"}),
     log:

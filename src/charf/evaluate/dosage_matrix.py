@@ -10,9 +10,7 @@ from charf.evaluate.hiding import count_alleles, whole_calls
 from charf.evaluate.shares import pieces_of
 from charf.evaluate.text import guarded, join_rows, site_columns
 from charf.files import published
-from charf.io.calls import call_sites
-from charf.io.export import ExportSettings, _merged, _passing
-from charf.io.fills import FillStore
+from charf.io.export import ExportSettings, final_calls
 from charf.io.ordered import in_order
 from charf.io.store import PADDING
 from charf.methods.seam import Span
@@ -30,18 +28,11 @@ def write_dosages(run: Run, style: str, settings: ExportSettings, path: Path) ->
     names = _marker_names(sites)
 
     def encode(piece: Span) -> bytes:
-        start, stop = piece.start, piece.stop
-        changes = run.fills.read(start, stop)
-        if settings.corrections:
-            changes = _merged(changes, FillStore(settings.corrections).read(start, stop))
-        calls = call_sites(
-            store.genotypes(start, stop), store.allele_count[start:stop], changes, start, settings.min_probability
-        )
-        kept = _passing(calls, settings)
+        calls, kept = final_calls(store, run.fills, piece.start, piece.stop, settings)
         genotypes = calls.genotypes[kept]
         shares = calls.alt_dosages()[kept] / np.maximum(1, count_alleles(genotypes != PADDING))
         codes = np.where(whole_calls(genotypes), np.rint(shares * (highest - lowest) * STEPS), -1).astype(np.int16)
-        rows = start + kept
+        rows = piece.start + kept
         leads = [
             f"{_quoted(names[row])},{_quoted(sites['contig'][row])},{sites['position'][row]}" for row in rows.tolist()
         ]
