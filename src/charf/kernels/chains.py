@@ -33,7 +33,9 @@ def start_chain(levels: np.ndarray, sample_count: int, window_size: int, stacked
     planes = np.zeros(((markers + 2 * window_size) * ploidy, words), np.uint64)
     planes[: markers * ploidy] = levels[:, 1:].reshape(-1, words)
     at_least = np.zeros((offsets[-1], ploidy), np.float32)
-    chain = Chain(levels, planes, np.zeros(markers, bool), everyone, everyone.copy(), everyone.copy(), offsets, at_least)
+    chain = Chain(
+        levels, planes, np.zeros(markers, bool), everyone, everyone.copy(), everyone.copy(), offsets, at_least
+    )
     work = workspace(words, (2 * window_size + stacked) * ploidy, window_size * ploidy)
     return chain, work
 
@@ -58,7 +60,9 @@ def run_chain(
                 features = _list_corrupted(chain, work, start, stop, first, last, rate, seed)
                 features = _list_stacked(chain, work, start, stop, stacked, features)
                 labels = _list_labels(chain, work, first, last, features)
-                grow_forest(work, chain.planes, features, labels, ploidy, chain.complete, chain.incomplete, growth, seed)
+                grow_forest(
+                    work, chain.planes, features, labels, ploidy, chain.complete, chain.incomplete, growth, seed
+                )
                 _fill(chain, work, first, last, asked)
             first = last
         for marker in range(start, stop):

@@ -31,7 +31,6 @@ class Growth(NamedTuple):
     trees: int
     tries: int  # features tried at a node; above LANES, rounded up to a multiple of it
     shrinkage: float  # a node's estimate leans on its parent's with the weight of this many samples; above 0
-    pack: float = 2.0
 
 
 @inner_kernel
@@ -52,8 +51,8 @@ def grow_forest(
     "at least 2", ... copies. A split maximises the fall in Gini impurity, summed over the labels, times its feature's
     entry in `work.weights`. `work.votes` gets the chance of each label in each query.
     """
-    width = features + LANES + labels
-    _lay_table(work, planes, features, labels, seed)
+    width = features + LANES + 1 + labels
+    _lay_table(work, planes, training, features, labels, seed)
     asked = samples = 0
     for word in range(len(training)):
         samples += np.int64(popcount(training[word]))
@@ -72,21 +71,25 @@ def grow_forest(
 
 
 @inner_kernel
-def _lay_table(work: Workspace, planes: np.ndarray, features: int, labels: int, seed: np.uint64) -> None:
+def _lay_table(
+    work: Workspace, planes: np.ndarray, training: np.ndarray, features: int, labels: int, seed: np.uint64
+) -> None:
     """Shuffle the features, so that any run of them is a fair draw, and repeat the first after the last."""
     sources, weights = work.sources, work.weights
     for label in range(labels - 1, -1, -1):
-        sources[features + LANES + label] = sources[features + label]
+        sources[features + LANES + 1 + label] = sources[features + label]
     for column in range(features):
         swap = below(scramble(seed + np.uint64(column + 1)), column + 1)
         sources[column], sources[swap] = sources[swap], sources[column]
         weights[column], weights[swap] = weights[swap], weights[column]
     for column in range(LANES):
         sources[features + column], weights[features + column] = sources[column], weights[column]
-    width = features + LANES + labels
+    sources[features + LANES] = 0
+    width = features + LANES + 1 + labels
     for word in range(planes.shape[1]):
         for column in range(width):
             work.table[np.uint64(word * width + column)] = planes[np.uint64(sources[column]), word]
+        work.table[word * width + features + LANES] = training[word]
 
 
 @inner_kernel
@@ -104,7 +107,9 @@ def _start_tree(
     count = 0
     for word in range(len(training)):
         work.lines[0, count], work.masks[0, count] = word * width, training[word]
-        if training[word] and (samples <= TREE_SAMPLES or below(scramble(seed ^ np.uint64(word)), samples) < TREE_SAMPLES):
+        if training[word] and (
+            samples <= TREE_SAMPLES or below(scramble(seed ^ np.uint64(word)), samples) < TREE_SAMPLES
+        ):
             count += 1
     work.nodes[0, LINES], work.nodes[0, FIRST], work.nodes[0, LAST] = count, 0, asked
     work.nodes[0, FREE] = len(training) * width
@@ -118,12 +123,13 @@ def _grow_tree(work: Workspace, features: int, labels: int, width: int, growth: 
     vote = np.float32(1 / growth.trees)
     top = 0
     while top >= 0:
-        size, varied, minority = measure(work, top, labels, width, growth.shrinkage)
+        varied, minority = measure(work, top, features, labels, growth.shrinkage)
+        size = work.totals[0]
         count, first, last = work.nodes[top, LINES], work.nodes[top, FIRST], work.nodes[top, LAST]
         column = -1
         if varied and top + 1 < STACK:
             seed = scramble(~seed)
-            column = choose_split(work, top, size, varied, features, growth.tries, seed)
+            column = choose_split(work, top, varied, features, growth.tries, seed)
         if column < 0:
             for index in range(first, last):
                 for label in range(labels):
@@ -131,6 +137,6 @@ def _grow_tree(work: Workspace, features: int, labels: int, width: int, growth: 
             top -= 1
             continue
         # Packing costs a step per sample, and saves one per empty line in each node still to come.
-        if count > 3 and size < 16 * count and count * min(minority, 2 * (last - first)) > growth.pack * size:
+        if count > 3 and size < 16 * count and count * min(minority, 2 * (last - first)) > 4 * size:
             pack_node(work, top, width)
         top = split_node(work, top, column, labels, width)

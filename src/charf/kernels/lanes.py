@@ -81,25 +81,41 @@ def _read(typing_context: Any, values: Any, start: Any) -> Any:
 
 
 @intrinsic
-def _count_masked(
-    typing_context: Any, table: Any, column: Any, lines: Any, line: Any, masks: Any, mask: Any, count: Any
-) -> Any:
-    """Per lane, the sum over i < count of `popcount(table[lines[line + i] + column + lane] & masks[mask + i])`."""
+def _write(typing_context: Any, values: Any, start: Any, lanes: Any) -> Any:
+    """Set `values[start:start + LANES]` of a float32 array."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        table, lines, masks = (_data(context, builder, signature, arguments, place) for place in (0, 2, 4))
-        column, line, mask, count = (arguments[place] for place in (1, 3, 5, 6))
+        place = builder.gep(_data(context, builder, signature, arguments, 0), [arguments[1]])
+        builder.store(arguments[2], builder.bitcast(place, _FLOATS.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.none(values, types.int64, lanes), build
+
+
+@intrinsic
+def _count_shared(
+    typing_context: Any, table: Any, lines: Any, masks: Any, start: Any, stop: Any, columns: Any, other: Any
+) -> Any:
+    """Per lane, the bits set in all of `table[line + columns + lane]`, `table[line + other]` and the line's mask.
+
+    They are summed over `lines[start:stop]`.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        table, lines, masks = (_data(context, builder, signature, arguments, place) for place in range(3))
+        start, stop, columns, other = arguments[3:]
         total = cgutils.alloca_once_value(builder, _WORDS([0] * LANES))
-        with cgutils.for_range(builder, count) as loop:
-            start = builder.load(builder.gep(lines, [builder.add(line, loop.index)]))
-            chosen = _repeat(builder, builder.load(builder.gep(masks, [builder.add(mask, loop.index)])))
-            words = builder.and_(_load(builder, table, builder.add(start, column), _WORDS), chosen)
+        with cgutils.for_range(builder, stop, start) as loop:
+            line = builder.gep(table, [builder.load(builder.gep(lines, [loop.index]))])
+            mask = builder.and_(
+                builder.load(builder.gep(masks, [loop.index])), builder.load(builder.gep(line, [other]))
+            )
+            words = builder.and_(_load(builder, line, columns, _WORDS), _repeat(builder, mask))
             ones = _call(builder, f"llvm.ctpop.v{LANES}i64", _WORDS, words)
             builder.store(builder.add(builder.load(total), ones), total)
         return builder.sitofp(builder.trunc(builder.load(total), _INTS), _FLOATS)
 
-    index = types.int64
-    return _lanes(table, index, lines, index, masks, index, index), build
+    return _lanes(table, lines, masks, *[types.int64] * 4), build
 
 
 @intrinsic
@@ -119,5 +135,6 @@ def _rank_largest(typing_context: Any, values: Any, count: Any) -> Any:
 # For use inside kernels.
 filled: Any = _filled
 read: Any = _read
-count_masked: Any = _count_masked
+write: Any = _write
+count_shared: Any = _count_shared
 rank_largest: Any = _rank_largest

@@ -8,7 +8,9 @@ import numpy as np
 from charf.kernels.bits import popcount
 
 ONE = np.uint64(1)
-inner_kernel: Any = numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model='numpy')
+inner_kernel: Any = numba.njit(
+    forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy"
+)
 
 
 def pack(flags: np.ndarray) -> np.ndarray:

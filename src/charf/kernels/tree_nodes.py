@@ -1,16 +1,16 @@
 """The steps of growing one tree on bits.
 
 Features and labels are planes: one bit per sample, 64 samples to a word. A table has a line for each word, holding
-every feature and then every label. A node is a list of lines with a mask for each, so a split's counts are AND and
-popcount, for sixteen features at once. Nodes wait on a stack; the steps here work on the one at `top`.
+the features, the training samples and the labels. A node is a list of lines with a mask for each, so a split's counts
+are AND and popcount, for sixteen features at once. Nodes wait on a stack; the steps here work on the one at `top`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from charf.kernels.bits import popcount, scramble
-from charf.kernels.lanes import LANES, count_masked, filled, rank_largest, read
+from charf.kernels.bits import scramble
+from charf.kernels.lanes import LANES, count_shared, filled, rank_largest, read, write
 from charf.kernels.planes import ONE, inner_kernel, lowest_bit
 
 STACK = 48
@@ -25,26 +25,28 @@ class Workspace(NamedTuple):
     weights: np.ndarray  # per column, the feature's preference
     sources: np.ndarray  # per column, its plane
     lines: np.ndarray  # per node, where each of its lines starts in the table
-    masks: np.ndarray  # per node, its samples; after the stack, the top node's samples with each label that varies
+    masks: np.ndarray  # per node, its samples in each of those lines
     nodes: np.ndarray
     estimates: np.ndarray  # nodes x labels
-    positives: np.ndarray  # per label that varies, how many samples have it
+    totals: np.ndarray  # the top node's size, and then how many of its samples have each label
+    varied: np.ndarray  # indexes into `totals` of the labels that some have and some lack
     queries: np.ndarray  # the samples to predict
     order: np.ndarray  # indexes into `queries`, grouped by node
     votes: np.ndarray  # queries x labels, flat
 
 
 def workspace(words: int, features: int, labels: int) -> Workspace:
-    width = features + LANES + labels
+    width = features + LANES + 1 + labels
     return Workspace(
         np.zeros((2 * words + 8) * width, np.uint64),  # the second half is for packed nodes
         np.zeros(width, np.float32),
         np.zeros(width, np.int64),
         np.zeros((STACK, words), np.int64),
-        np.zeros((STACK + labels, words), np.uint64),
+        np.zeros((STACK, words), np.uint64),
         np.zeros((STACK, 4), np.int64),
         np.zeros((STACK, labels), np.float32),
-        np.zeros(labels, np.float32),
+        np.zeros(labels + LANES, np.float32),
+        np.zeros(labels, np.int64),
         np.zeros(64 * words, np.int64),
         np.zeros(64 * words, np.int64),
         np.zeros(64 * words * labels, np.float32),
@@ -58,40 +60,45 @@ def below(seed: np.uint64, limit: int) -> np.int64:
 
 
 @inner_kernel
-def measure(work: Workspace, top: int, labels: int, width: int, shrinkage: float) -> tuple[int, int, int]:
-    """Move the node's estimates from its parent's toward its own shares.
-
-    Return its size, how many labels vary in it, and the largest of their minorities.
-    """
-    size = varied = minority = 0
-    for index in range(work.nodes[top, LINES]):
-        size += np.int64(popcount(work.masks[top, index]))
-    step = np.float32(1) / np.float32(size + shrinkage)
-    for label in range(labels):
-        ones = 0
-        for index in range(work.nodes[top, LINES]):
-            mask = work.masks[top, index] & work.table[np.uint64(work.lines[top, index] + width - labels + label)]
-            work.masks[STACK + varied, index] = mask
-            ones += np.int64(popcount(mask))
-        work.estimates[top, label] += (np.float32(ones) - np.float32(size) * work.estimates[top, label]) * step
-        work.positives[varied] = ones
-        varied += 0 < ones < size
-        minority = max(minority, min(ones, size - ones))
-    return size, varied, minority
+def count_in(work: Workspace, top: int, columns: int, other: int) -> Any:
+    """For LANES columns, how many of the node's samples have both that bit and the one in column `other`."""
+    start = top * work.lines.shape[1]
+    return count_shared(work.table, work.lines, work.masks, start, start + work.nodes[top, LINES], columns, other)
 
 
 @inner_kernel
-def choose_split(work: Workspace, top: int, size: int, varied: int, features: int, tries: int, seed: np.uint64) -> int:
+def measure(work: Workspace, top: int, features: int, labels: int, shrinkage: float) -> tuple[int, np.float32]:
+    """Move the node's estimates from its parent's toward its own shares.
+
+    Return how many labels vary in it, and the largest of their minorities.
+    """
+    trained = features + LANES
+    for start in range(0, 1 + labels, LANES):
+        write(work.totals, start, count_in(work, top, trained + start, trained))
+    size, varied, minority = work.totals[0], 0, np.float32(0)
+    step = np.float32(1) / (size + np.float32(shrinkage))
+    for label in range(labels):
+        ones = work.totals[1 + label]
+        work.estimates[top, label] += (ones - size * work.estimates[top, label]) * step
+        work.varied[np.uint64(varied)] = 1 + label
+        varied += min(ones, size - ones) > 0
+        minority = max(minority, min(ones, size - ones))
+    return varied, minority
+
+
+@inner_kernel
+def choose_split(work: Workspace, top: int, varied: int, features: int, tries: int, seed: np.uint64) -> int:
     """The best of `tries` random columns, or of more while none of them lowers the impurity. -1 if none is found."""
-    count, words = work.nodes[top, LINES], work.lines.shape[1]
+    size, trained = work.totals[0], features + LANES
     best, column, tried = LANES - 1, -1, 0
     start = below(seed, features)
     while tried < features and (tried < tries or column < 0):
-        inside = count_masked(work.table, start, work.lines, top * words, work.masks, top * words, count)
+        inside = count_in(work, top, start, trained)
         gain = filled(0)
-        for label in range(varied):
-            both = count_masked(work.table, start, work.lines, top * words, work.masks, (STACK + label) * words, count)
-            excess = both * filled(size) - inside * filled(work.positives[label])
+        for index in range(varied):
+            label = work.varied[index]
+            both = count_in(work, top, start, trained + label)
+            excess = both * filled(size) - inside * filled(work.totals[np.uint64(label)])
             gain = gain + excess * excess
         # A split that sends every sample one way has no excess, so it is never chosen.
         gain = gain * read(work.weights, start) / (inside * (filled(size) - inside) + filled(1e-3))

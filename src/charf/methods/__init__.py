@@ -31,7 +31,7 @@ class MethodSettings:
     seed: int = 0
     window_size: int | Literal["auto"] = "auto"  # Δ
     window_step: int | None = None  # Δ when None
-    stacked_windows: int = 3  # ν
+    stacked_windows: int = 8  # ν
     chains: int = 5
     trees: int = 10
 

@@ -12,16 +12,19 @@ from charf.kernels.chains import run_chain, start_chain
 from charf.kernels.forest import Growth
 from charf.kernels.planes import genotype_chances, pack_levels
 from charf.methods import MethodSettings
-from charf.methods.seam import MISSING, Block, Cohort, survey
+from charf.methods.seam import MISSING, Block, Cohort
+from charf.methods.trial import Sharpened, Trial, local_trial
 
-P = dict(share=0.5, tries=0, shrink=0.05, pack=2.0)
+AUTO_SIZES = (1, 2, 3, 5, 8, 12)
+AUTO_COMPLETE = 0.02
+SHRINKAGE = 0.05  # only enough that no genotype is impossible
 CHAIN_CALLS = 4_000_000  # with many samples chains are cut to about this size, so that they fill more cores
 
 
 @dataclass(frozen=True)
 class Charf:
     window_size: int
-    window_step: int
+    window_step: int | None
     stacked_windows: int
     chains: int
     trees: int
@@ -32,15 +35,15 @@ class Charf:
         return (self.stacked_windows + 1) * self.window_size
 
     def predict(self, block: Block, targets: np.ndarray) -> np.ndarray:
-        marker_count, sample_count = block.dosage.shape
+        first, last, sample_count = block.core.start, block.core.stop, block.dosage.shape[1]
         length = max(CHAIN_CALLS // sample_count, 8 * self.halo)
-        cuts = np.linspace(0, marker_count, max(1, marker_count // length) + 1).astype(int).tolist()
+        cuts = np.linspace(first, last, max(1, (last - first) // length) + 1).astype(int).tolist()
         return np.concatenate(spread(lambda cut: self._predict_stretch(block, targets, *cut), itertools.pairwise(cuts)))
 
     def _predict_stretch(self, block: Block, targets: np.ndarray, start: int, stop: int) -> np.ndarray:
         rows = slice(max(0, start - self.halo), stop + self.halo)
         dosage = block.dosage[rows]
-        windows = cut_windows(block.contig[rows], self.window_size, self.window_step)
+        windows = cut_windows(block.contig[rows], self.window_size, self.window_step or self.window_size)
 
         def run(chain: int) -> np.ndarray:
             rng = block.rng(self.seed, start, chain)
@@ -59,7 +62,7 @@ class Charf:
         stacked, sample_count = self.stacked_windows * self.window_size, dosage.shape[1]
         chain, work = start_chain(pack_levels(dosage, ploidy), sample_count, self.window_size, stacked)
         features = (2 * self.window_size + stacked) * ploidy
-        growth = Growth(self.trees, P["tries"] or math.isqrt(features), P["shrink"], P["pack"])
+        growth = Growth(self.trees, math.isqrt(features), SHRINKAGE)
         seed = rng.integers(2**64, dtype=np.uint64)
         run_chain(chain, work, windows, stacked, fewest_complete(sample_count), growth, seed)
         return chain.at_least
@@ -67,7 +70,7 @@ class Charf:
 
 def fewest_complete(sample_count: int) -> int:
     """A window with fewer complete samples than this is filled in parts."""
-    return math.ceil(P["share"] * sample_count)
+    return (sample_count + 1) // 2
 
 
 def cut_windows(contig: np.ndarray, size: int, step: int) -> np.ndarray:
@@ -81,16 +84,19 @@ def cut_windows(contig: np.ndarray, size: int, step: int) -> np.ndarray:
     return np.array(windows, np.int64)
 
 
-def auto_window_size(cohort: Cohort) -> int:
-    return 5
+def auto_window_sizes(trial: Trial) -> list[int]:
+    """At missing rate f a share (1 - f)^Δ of the samples is complete in a window, which rules out the wider ones."""
+    known = sum(np.count_nonzero(block.dosage != MISSING) for block in trial.blocks)
+    call_rate = known / max(1, sum(block.dosage.size for block in trial.blocks))
+    return [size for size in AUTO_SIZES if size == 1 or call_rate**size >= AUTO_COMPLETE]
 
 
-def fit(cohort: Cohort, settings: MethodSettings) -> Charf:
-    if settings.window_size == "auto":
-        size = max(auto_window_size(cohort), settings.window_step or 1)
-    else:
-        size = settings.window_size
-    step = settings.window_step or size
-    if step > size:
+def fit(cohort: Cohort, settings: MethodSettings, kind: type[Charf] = Charf) -> Sharpened:
+    size, step = settings.window_size, settings.window_step
+    if size != "auto" and step and step > size:
         raise CharfError(f"window_step is {step}, which would skip markers: it can be at most window_size, {size}")
-    return Charf(size, step, settings.stacked_windows, settings.chains, settings.trees, settings.seed)
+    widest = max(AUTO_SIZES[-1], step or 1) if size == "auto" else size
+    model = kind(widest, step, settings.stacked_windows, settings.chains, settings.trees, settings.seed)
+    trial = local_trial(cohort, settings.seed, model.halo)
+    sizes = sorted({max(each, step or 1) for each in auto_window_sizes(trial)}) if size == "auto" else [size]
+    return Sharpened(*trial.tune(model, window_size=sizes))

@@ -1,12 +1,10 @@
 """ChARF in plain terms on scikit-learn's forests: what tests and benchmarks compare the tuned one with."""
 
-from dataclasses import asdict
-
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from charf.methods import MethodSettings, charf
-from charf.methods.seam import MISSING, Cohort
+from charf.methods.seam import MISSING, Cohort, Model
 
 
 class ReferenceCharf(charf.Charf):
@@ -66,5 +64,5 @@ def parts(window: np.ndarray) -> list[np.ndarray]:
     return [np.array(run) for run in runs]
 
 
-def fit(cohort: Cohort, settings: MethodSettings) -> ReferenceCharf:
-    return ReferenceCharf(**asdict(charf.fit(cohort, settings)))
+def fit(cohort: Cohort, settings: MethodSettings) -> Model:
+    return charf.fit(cohort, settings, ReferenceCharf)

@@ -13,12 +13,19 @@ def genotype_frequencies(dosage: np.ndarray, ploidy: int) -> np.ndarray:
     return (smoothed / smoothed.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
+def from_votes(votes: np.ndarray, block: Block, targets: np.ndarray, prior: float) -> np.ndarray:
+    """Probabilities from each target's votes, joined by its marker's frequencies with the weight of `prior` votes."""
+    votes = votes + np.float32(prior) * Mode().predict(block, targets)
+    return votes / (votes @ np.ones((votes.shape[1], 1), np.float32))
+
+
 class Mode:
     halo = 0
 
     def predict(self, block: Block, targets: np.ndarray) -> np.ndarray:
-        frequencies = genotype_frequencies(block.dosage, block.ploidy)
-        return np.repeat(frequencies, np.count_nonzero(targets, axis=1), axis=0)
+        counts = np.count_nonzero(targets, axis=1)
+        asked = np.flatnonzero(counts)
+        return np.repeat(genotype_frequencies(block.dosage[asked], block.ploidy), counts[asked], axis=0)
 
 
 def fit(cohort: Cohort, settings: MethodSettings) -> Mode:

@@ -66,7 +66,7 @@ def _vote(
     counts = np.bitwise_count(wanted).sum(axis=1, dtype=np.int64)
     ends = np.concatenate([[0], counts.cumsum()])
     at_least = np.empty((ends[-1], ploidy), np.float32)
-    growth = Growth(trees, P["tries"], P["shrink"], P["pack"])
+    growth = Growth(trees, P["tries"], P["shrink"])
     asked = np.flatnonzero(counts)
     size = max(1, TASK_CALLS // (64 * words))
 

@@ -1,0 +1,66 @@
+"""A vote of the samples that are most alike over the whole genome."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from charf.cores import spread
+from charf.kernels.neighbours import vote_listed
+from charf.methods import MethodSettings
+from charf.methods.linkage import centred
+from charf.methods.mode import from_votes
+from charf.methods.seam import MISSING, Block, Cohort
+from charf.methods.trial import Sharpened, genome_trial
+
+LISTED = 128  # neighbours kept per sample, so that k remain where many lack the call
+TILE_PAIRS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Knn:
+    neighbours: np.ndarray  # samples x LISTED, nearest first
+    closeness: np.ndarray  # the nearest one's distance over each one's
+    k: int = 10
+    power: float = 4  # a vote's weight is its closeness to this power
+    prior: float = 0.5
+    halo: int = 0
+
+    def predict(self, block: Block, targets: np.ndarray) -> np.ndarray:
+        votes = np.zeros((np.count_nonzero(targets), block.ploidy + 1), np.float32)
+        weights = self.closeness ** np.float32(self.power)
+        vote_listed(
+            np.ascontiguousarray(block.dosage), np.ascontiguousarray(targets), self.neighbours, weights, self.k, votes
+        )
+        return from_votes(votes, block, targets, self.prior)
+
+
+def nearest_samples(dosage: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's nearest others, and their mean squared difference in dosage where both have calls.
+
+    One average marker is added to each mean, so that a pair with few shared calls is not near by chance.
+    """
+    values, _ = centred(dosage)
+    squares, known = np.square(values), (dosage != MISSING).astype(np.float32)
+    usual = np.float32(max(2 * squares.sum() / max(known.sum(), 1), 1e-6))
+    sample_count = dosage.shape[1]
+    count = min(count, sample_count - 1)
+    size = int(np.clip(TILE_PAIRS // sample_count, 1, 128))
+
+    def search(start: int) -> tuple[np.ndarray, np.ndarray]:
+        own = slice(start, start + size)
+        total = squares[:, own].T @ known + known[:, own].T @ squares - 2 * (values[:, own].T @ values)
+        distance = (np.maximum(total, 0) + usual) / (known[:, own].T @ known + 1)
+        np.fill_diagonal(distance[:, own], np.inf)
+        nearest = np.argpartition(distance, count, axis=1)[:, :count]
+        nearest = np.take_along_axis(nearest, np.take_along_axis(distance, nearest, 1).argsort(kind="stable"), 1)
+        return nearest.astype(np.int32), np.take_along_axis(distance, nearest, 1)
+
+    neighbours, distances = zip(*spread(search, range(0, sample_count, size)), strict=True)
+    return np.concatenate(neighbours), np.concatenate(distances)
+
+
+def fit(cohort: Cohort, settings: MethodSettings) -> Sharpened:
+    trial = genome_trial(cohort, settings.seed)
+    neighbours, distances = nearest_samples(trial.dosage(), LISTED)
+    model = Knn(neighbours, distances[:, :1] / distances)
+    return Sharpened(*trial.tune(model, power=(1, 2, 4, 8, 16), k=(1, 3, 5, 10, 20, 40, 80), prior=(0.1, 0.5, 2)))

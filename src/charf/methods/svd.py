@@ -1,0 +1,105 @@
+"""A low-rank approximation of the dosages, from factors of the samples that are learned over the whole genome."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from charf.cores import spread
+from charf.methods import MethodSettings
+from charf.methods.linkage import centred
+from charf.methods.mode import genotype_frequencies
+from charf.methods.seam import MISSING, Block, Cohort
+from charf.methods.trial import Sharpened, genome_trial
+
+RANKS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
+SPARE = 8  # factors kept beyond the rank, which speed the iteration and measure the noise
+REFILLS = 4
+TILE_CALLS = 500_000
+
+
+@dataclass(frozen=True)
+class Svd:
+    factors: np.ndarray  # samples x components, orthonormal, strongest first
+    variances: np.ndarray
+    rank: int
+    halo: int = 0
+
+    @property
+    def shrunk(self) -> np.ndarray:
+        """The factors in use, each scaled so that `shrunk @ shrunk.T` discounts the noise in it."""
+        noise = self.variances[self.rank] / 2 if self.rank < len(self.variances) else 0
+        kept = 1 - noise / np.maximum(self.variances[: self.rank], np.float32(1e-9))
+        return self.factors[:, : self.rank] * np.sqrt(kept)
+
+    def predict(self, block: Block, targets: np.ndarray) -> np.ndarray:
+        asked, shrunk = np.flatnonzero(targets.any(axis=1)), self.shrunk
+        tiles = [asked[rows] for rows in _tiles(len(asked), targets.shape[1])]
+        return np.concatenate(
+            spread(lambda rows: _classify(block.dosage[rows], block.ploidy, targets[rows], shrunk), tiles)
+        )
+
+
+def _tiles(markers: int, samples: int) -> list[slice]:
+    size = max(64, TILE_CALLS // samples)
+    return [slice(start, start + size) for start in range(0, max(markers, 1), size)]
+
+
+def _refill(values: np.ndarray, missing: np.ndarray, shrunk: np.ndarray) -> np.ndarray:
+    """Return the approximation of `values`, and put it in their gaps."""
+    fitted = (values @ shrunk) @ shrunk.T
+    values += missing * (fitted - values)
+    return fitted
+
+
+def _classify(dosage: np.ndarray, ploidy: int, targets: np.ndarray, shrunk: np.ndarray) -> np.ndarray:
+    """Rounding would invent heterozygotes in inbreds. So ask which genotype's known calls get such an estimate."""
+    missing = dosage == MISSING
+    values, means = centred(dosage)
+    observed = values.copy()
+    for _ in range(REFILLS):
+        fitted = _refill(values, missing, shrunk)
+    # What each known call's estimate would be without it, as a line in its dosage plus normal noise.
+    leverage = np.minimum(np.square(shrunk).sum(axis=1), np.float32(0.95))
+    left_out = (fitted - leverage * observed) / (1 - leverage) * ~missing
+    spread_of_calls, shared, spread_of_estimates = (
+        np.einsum("ij,ij->i", *pair) for pair in ((observed, observed), (observed, left_out), (left_out, left_out))
+    )
+    slope = np.maximum(shared, 0) / np.maximum(spread_of_calls, np.float32(1e-6))
+    noise = (np.maximum(spread_of_estimates - slope * shared, 0) + 0.1) / (np.count_nonzero(~missing, axis=1) + 1)
+
+    marker = np.repeat(np.arange(len(dosage)), np.count_nonzero(targets, axis=1))
+    expected = (slope[:, None] * (np.arange(ploidy + 1) - means[:, None])).T.astype(np.float32)
+    misfit = np.square(fitted[targets] - expected[:, marker]) / (2 * noise[marker]).astype(np.float32)
+    chances = genotype_frequencies(dosage, ploidy).T[:, marker] * np.exp(np.maximum(misfit.min(axis=0) - misfit, -20))
+    return np.ascontiguousarray((chances / chances.sum(axis=0)).T)
+
+
+def _iterate(values: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One step of subspace iteration: better factors, and their variances."""
+    tiles = _tiles(*values.shape)
+    loadings = np.concatenate(spread(lambda rows: values[rows] @ factors, tiles))
+    image = np.concatenate(spread(lambda samples: values[:, samples].T @ loadings, _tiles(*values.shape[::-1])))
+    factors, variances, _ = np.linalg.svd(image, full_matrices=False)
+    return factors, variances
+
+
+def fit(cohort: Cohort, settings: MethodSettings) -> Sharpened:
+    trial = genome_trial(cohort, settings.seed)
+    dosage = trial.dosage()
+    values, _ = centred(dosage)
+    ranks = [rank for rank in RANKS if rank == 1 or 3 * rank <= 2 * min(values.shape)]
+    start = np.random.default_rng(settings.seed).standard_normal((cohort.sample_count, ranks[-1] + SPARE), np.float32)
+    model = Svd(start, np.empty(0), ranks[0])
+    for _ in range(REFILLS):
+        model = Svd(*_iterate(values, model.factors), model.rank)
+    model, _ = trial.tune(model, rank=ranks)
+
+    # The gaps stood at their markers' means so far. Learn the factors again with the gaps estimated.
+    model = replace(model, factors=model.factors[:, : model.rank + SPARE])
+    for _ in range(REFILLS):
+        spread(
+            lambda rows, shrunk=model.shrunk: _refill(values[rows], dosage[rows] == MISSING, shrunk).size,
+            _tiles(*values.shape),
+        )
+        model = Svd(*_iterate(values, model.factors), model.rank)
+    return Sharpened(*trial.tune(model))

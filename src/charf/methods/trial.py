@@ -1,0 +1,105 @@
+"""Choose a method's own settings by how well it restores known calls of the cohort."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from charf.cores import spread
+from charf.methods.seam import MISSING, Block, Cohort, Model, survey
+
+HIDDEN_SHARE = 0.05
+HIDDEN_CALLS = 50_000  # about the most that a trial hides, in at least FEWEST_VARIANTS markers
+FEWEST_VARIANTS = 150
+PURPOSE = 7_001  # keeps these draws apart from those of anyone else who hides calls
+POWERS = np.geomspace(1 / 8, 4, 26)
+
+Tunable = TypeVar("Tunable", bound=Model)
+
+
+@dataclass(frozen=True)
+class Sharpened:
+    """A model whose probabilities are raised to a power, so that it is as sure as it is right."""
+
+    model: Model
+    power: float
+
+    @property
+    def halo(self) -> int:
+        return self.model.halo
+
+    def predict(self, block: Block, targets: np.ndarray) -> np.ndarray:
+        return sharpen(self.model.predict(block, targets), self.power)
+
+
+def sharpen(probabilities: np.ndarray, power: float) -> np.ndarray:
+    raised = probabilities ** np.float32(power)
+    return raised / (raised @ np.ones((raised.shape[1], 1), np.float32))
+
+
+class Trial:
+    """Pieces of a cohort, about `variants` variants in all, with some known calls hidden."""
+
+    def __init__(self, cohort: Cohort, variants: int, seed: int, halo: int = 0) -> None:
+        piece = max(FEWEST_VARIANTS, variants // max(1, len(cohort.spans)), 4 * halo)
+        given = spread(lambda span: cohort.read(span, halo), survey(cohort.spans, variants, piece))
+        markers = sum(len(block.span) for block in given)
+        every = max(1, markers // max(FEWEST_VARIANTS, int(HIDDEN_CALLS / HIDDEN_SHARE / cohort.sample_count)))
+        self.sample_count = cohort.sample_count
+        self.blocks: list[Block] = []
+        self.targets: list[np.ndarray] = []
+        truth = [np.empty(0, np.int8)]
+        for block in given:
+            rows = slice(block.core.start, block.core.stop, every)
+            hidden = np.zeros(block.dosage.shape, bool)
+            chance = block.rng(seed, PURPOSE).random(hidden[rows].shape, np.float32)
+            hidden[rows] = (chance < HIDDEN_SHARE) & (block.dosage[rows] != MISSING)
+            truth.append(block.dosage[hidden])
+            self.blocks.append(dataclasses.replace(block, dosage=np.where(hidden, np.int8(MISSING), block.dosage)))
+            self.targets.append(hidden)
+        self.truth = np.eye(cohort.ploidy + 1, dtype=np.float32)[np.concatenate(truth)]
+
+    def dosage(self) -> np.ndarray:
+        """All the pieces as one matrix, without the hidden calls."""
+        return np.concatenate([np.empty((0, self.sample_count), np.int8), *(block.dosage for block in self.blocks)])
+
+    def tune(self, model: Tunable, **choices: Sequence[Any]) -> tuple[Tunable, float]:
+        """Try the choices for one field of the model after another. Return the best, and the power it needs."""
+        scores = {}
+
+        def score(candidate: Tunable) -> float:
+            key = tuple(getattr(candidate, field) for field in choices)
+            if key not in scores:
+                scores[key] = self._score(candidate)
+            return scores[key][0]
+
+        if not len(self.truth):
+            return model, 1.0
+        for field, values in choices.items():
+            candidates = [dataclasses.replace(model, **{field: value}) for value in values]  # type: ignore[type-var]
+            model = candidates[int(np.argmin(spread(score, candidates)))]
+        score(model)
+        return model, scores[tuple(getattr(model, field) for field in choices)][1]
+
+    def _score(self, model: Model) -> tuple[float, float]:
+        """A smoothed count of errors, which is less noisy than the plain one, and the power of least Brier score."""
+        predicted = np.concatenate(
+            spread(lambda pair: model.predict(*pair), zip(self.blocks, self.targets, strict=True))
+        )
+        # The second term holds the power near 1 when few calls speak against that.
+        losses = [np.square(sharpen(predicted, power) - self.truth).sum() + np.log(power) ** 2 for power in POWERS]
+        power = float(POWERS[np.argmin(losses)])
+        return float(len(predicted) - (sharpen(predicted, min(3 * power, 8)) * self.truth).sum()), power
+
+
+def local_trial(cohort: Cohort, seed: int, halo: int) -> Trial:
+    """For a method that learns from nearby markers: small beside the cohort, unless the cohort is small."""
+    calls = np.clip(sum(map(len, cohort.spans)) * cohort.sample_count // 30, 200_000, 1_000_000)
+    return Trial(cohort, max(FEWEST_VARIANTS, int(calls) // cohort.sample_count), seed, halo)
+
+
+def genome_trial(cohort: Cohort, seed: int) -> Trial:
+    """For a method that compares samples over the whole genome, and learns that from the trial's own blocks."""
+    return Trial(cohort, int(np.clip(20_000_000 // cohort.sample_count, 1_000, 40_000)), seed)
