@@ -16,13 +16,14 @@ from charf.io.records import Reading, Records
 from charf.io.staging import Staged
 from charf.kernels import vcf_lines
 
-CHUNK_CALLS = 2_000_000
-CHUNK_VARIANTS = 20_000
+CHUNK_CALLS = 500_000
+CHUNK_VARIANTS = 10_000
+CHUNKS_AT_ONCE = 4
 SEX_LIMITED = {"y", "chry", "w", "chrw"}
 
 
 @dataclass
-class _Chunk:
+class _Stretch:
     genotypes: np.ndarray
     phased: np.ndarray
     ploidy: np.ndarray
@@ -46,7 +47,8 @@ class Layout:
         self.sex_limited = [i for i, name in enumerate(self.contigs) if name.lower() in SEX_LIMITED or name in limited]
         count = len(self.contig)
         self.chunk_rows = max(1, min(CHUNK_CALLS // len(header.samples), CHUNK_VARIANTS, count))
-        self.chunks = [slice(start, min(start + self.chunk_rows, count)) for start in range(0, count, self.chunk_rows)]
+        step = CHUNKS_AT_ONCE * self.chunk_rows
+        self.stretches = [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
     def write(self, root: Path, progress: Callable[[float], None]) -> None:
         sample_count = len(self.reading.samples)
@@ -54,30 +56,30 @@ class Layout:
         settle = self._ploidy_rule()
         carriers = np.zeros((len(self.sex_limited), sample_count), bool)
 
-        def write_chunk(index: int) -> tuple[int, np.ndarray]:
-            rows = self.chunks[index]
-            chunk = self._read(rows)
-            settle(index, chunk)
+        def write_stretch(index: int) -> tuple[int, np.ndarray]:
+            rows = self.stretches[index]
+            stretch = self._read(rows)
+            settle(index, stretch)
             alleles = np.full((rows.stop - rows.start, arrays[names.VARIANT_ALLELE].shape[1]), "", object)
-            alleles[np.arange(alleles.shape[1]) < self.allele_count[rows, None]] = np.array(chunk.alleles, object)
+            alleles[np.arange(alleles.shape[1]) < self.allele_count[rows, None]] = np.array(stretch.alleles, object)
             for name, values in [
                 (names.VARIANT_CONTIG, self.contig[rows]),
                 (names.VARIANT_POSITION, self.position[rows]),
                 (names.VARIANT_LENGTH, self.length[rows]),
-                (names.VARIANT_ID, np.array(chunk.ids, object)),
+                (names.VARIANT_ID, np.array(stretch.ids, object)),
                 (names.VARIANT_ALLELE, alleles),
-                (names.CALL_GENOTYPE, chunk.genotypes),
-                (names.CALL_PHASED, chunk.phased),
+                (names.CALL_GENOTYPE, stretch.genotypes),
+                (names.CALL_PHASED, stretch.phased),
             ]:
                 arrays[name].write(rows.start, values)
-            seen = [(chunk.ploidy[self.contig[rows] == contig] > 0).any(axis=0) for contig in self.sex_limited]
+            seen = [(stretch.ploidy[self.contig[rows] == contig] > 0).any(axis=0) for contig in self.sex_limited]
             return index, np.array(seen, bool).reshape(carriers.shape)
 
         def note(written: tuple[int, np.ndarray]) -> None:
             np.logical_or(carriers, written[1], out=carriers)
-            progress((written[0] + 1) / len(self.chunks))
+            progress((written[0] + 1) / len(self.stretches))
 
-        in_order(write_chunk, range(len(self.chunks)), note)
+        in_order(write_stretch, range(len(self.stretches)), note)
         self._write_summaries(root, carriers)
 
     def _write_summaries(self, root: Path, carriers: np.ndarray) -> None:
@@ -97,7 +99,7 @@ class Layout:
 
     def _region_index(self) -> np.ndarray:
         """For each contig in each chunk: chunk, contig, first and last position, furthest reach, and variants."""
-        firsts = np.union1d([rows.start for rows in self.chunks], np.flatnonzero(np.diff(self.contig)) + 1)
+        firsts = np.union1d(np.arange(0, len(self.contig), self.chunk_rows), np.flatnonzero(np.diff(self.contig)) + 1)
         ends = np.append(firsts[1:], len(self.contig))
         reach = np.maximum.reduceat(self.position + self.length - 1, firsts)
         places = self.position[firsts], self.position[ends - 1], reach
@@ -124,25 +126,25 @@ class Layout:
             for name, dtype, axes in arrays
         }
 
-    def _ploidy_rule(self) -> Callable[[int, _Chunk], None]:
-        """A function that gives the missing calls of a chunk their ploidy."""
+    def _ploidy_rule(self) -> Callable[[int, _Stretch], None]:
+        """A function that gives the missing calls of a stretch their ploidy."""
         whole_calls = self.staged.whole_calls
         if set(whole_calls) <= {self.width}:
-            return lambda _, chunk: np.maximum(chunk.genotypes, names.MISSING_ALLELE, out=chunk.genotypes)
+            return lambda _, stretch: np.maximum(stretch.genotypes, names.MISSING_ALLELE, out=stretch.genotypes)
 
         def find_edges(rows: slice) -> tuple[Edge, Edge]:
             return edges_within(self._read(rows).ploidy, self.contig[rows])
 
-        edges = spread(find_edges, self.chunks)
+        edges = spread(find_edges, self.stretches)
         before = edges_outside(edges)
         after = edges_outside([(last, first) for first, last in reversed(edges)])[::-1]
         ploidies = sorted(whole_calls, key=lambda ploidy: (-whole_calls[ploidy].sum(), -ploidy))
         usual = np.array(ploidies)[np.argmax([whole_calls[ploidy] for ploidy in ploidies], axis=0)]
-        return lambda index, chunk: settle_ploidy(
-            chunk.genotypes, chunk.ploidy, self.contig[self.chunks[index]], before[index], after[index], usual
+        return lambda index, stretch: settle_ploidy(
+            stretch.genotypes, stretch.ploidy, self.contig[self.stretches[index]], before[index], after[index], usual
         )
 
-    def _read(self, rows: slice) -> _Chunk:
+    def _read(self, rows: slice) -> _Stretch:
         calls, ids, alleles = [], [], []
         for records, chosen in self._records(rows):
             calls.append(records.read_calls(self.reading, self.width, chosen))
@@ -155,7 +157,7 @@ class Layout:
         genotypes, phased, ploidy = (
             np.concatenate([getattr(read, name) for read in calls]) for name in ("genotypes", "phased", "ploidy")
         )
-        return _Chunk(genotypes, phased, ploidy, ids, alleles)
+        return _Stretch(genotypes, phased, ploidy, ids, alleles)
 
     def _records(self, rows: slice) -> Iterator[tuple[Records, slice]]:
         first = int(np.searchsorted(self.part_bounds, rows.start, "right")) - 1

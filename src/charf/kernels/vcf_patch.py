@@ -26,6 +26,7 @@ from charf.kernels.vcf_lines import (
 )
 
 NEWLINE = ord("\n")
+_FINEST = 10**7  # no number has more decimals
 
 # A line's row of the plan. First the place of each of these among the entries of INFO, or -1.
 AC, AN, AF, NS, MAF, R2 = range(6)
@@ -46,6 +47,9 @@ def _copy(out: np.ndarray, to: int, text: np.ndarray, start: int, stop: int) -> 
 
 @kernel
 def _write_integer(out: np.ndarray, to: int, value: int) -> int:
+    if value < 10:
+        out[to] = ZERO + value
+        return to + 1
     stop, rest = to + 1, value
     while rest >= 10:
         stop, rest = stop + 1, rest // 10
@@ -60,15 +64,12 @@ def _write_decimal(out: np.ndarray, to: int, value: float, scale: float) -> int:
     if not value >= 0:
         out[to] = DOT
         return to + 1
-    rounded = np.floor(value * scale + 0.5)
-    whole = np.floor(rounded / scale)
-    to = _write_integer(out, to, np.int64(whole))
-    if rounded > whole * scale:
-        stop = _write_integer(out, to, np.int64(rounded - whole * scale + scale))  # a 1, then the digits
-        out[to] = DOT
-        while out[stop - 1] == ZERO:
-            stop -= 1
-        return stop
+    units = np.int64(value * scale + 0.5) * np.int64(_FINEST / scale)
+    to, rest = _write_integer(out, to, units // _FINEST), units % _FINEST
+    if rest:
+        out[to], to = DOT, to + 1
+    while rest:
+        out[to], to, rest = ZERO + 10 * rest // _FINEST, to + 1, 10 * rest % _FINEST
     return to
 
 

@@ -1,0 +1,58 @@
+import shutil
+import subprocess
+
+import pytest
+from vcf_text import read
+
+import charf
+from charf.errors import CharfError
+from charf.io import combine, layout, patching, text
+
+
+@pytest.fixture
+def impute(tmp_path):
+    """Runs `mode` and returns the output as read back. The summary is left in `impute.summary`."""
+
+    def run(*sources, output="out.vcf", **settings):
+        run.summary = charf.impute(list(sources), tmp_path / output, **{"method": "mode", "threads": 1, **settings})
+        return read(tmp_path / output) if ".vcf" in output else tmp_path / output
+
+    return run
+
+
+@pytest.fixture
+def refusal(tmp_path, impute):
+    """Returns the message that a run is refused with, having checked that it left nothing behind."""
+
+    def run(*sources, **settings):
+        before = set(tmp_path.iterdir())
+        with pytest.raises(CharfError) as raised:
+            impute(*sources, **settings)
+        assert set(tmp_path.iterdir()) == before
+        return str(raised.value)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shrink():
+    """Makes a small file cross as many bounds of pieces, chunks and batches as a large one."""
+
+    def apply(patch, piece_bytes=97):
+        patch.setattr(text, "PIECE_BYTES", piece_bytes)
+        patch.setattr(combine, "GROUP_BYTES", 2 * piece_bytes)
+        patch.setattr(patching, "BATCH_BYTES", 8 * piece_bytes)
+        patch.setattr(layout, "CHUNK_VARIANTS", max(1, piece_bytes // 100))
+        patch.setattr(layout, "CHUNKS_AT_ONCE", 2)
+
+    return apply
+
+
+@pytest.fixture(scope="session")
+def program():
+    def run(name, *arguments):
+        if not shutil.which(name):
+            pytest.skip(f"{name} is not installed")
+        return subprocess.run([name, *map(str, arguments)], check=True, capture_output=True, text=True).stdout
+
+    return run

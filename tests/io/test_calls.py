@@ -1,0 +1,73 @@
+"""Which calls are filled, and with what ploidy."""
+
+import pytest
+from vcf_text import snps, write
+
+
+def test_a_males_missing_call_is_haploid_outside_the_pseudoautosomal_regions(tmp_path, impute, shrink, monkeypatch):
+    shrink(monkeypatch)
+    rows = ["1/1 1/1 1/1", "1/1 . 1/1", ". ./. 1", *["1/1 ./. 1"] * 6, "1/1 1 1", "1/1 . 1/1", "1/1 1/1 1/1"]
+    vcf = impute(write(tmp_path / "in.vcf", "F M1 M2", *snps(*rows, contig="X")))
+    assert vcf.field("GT") == ["1/1 1/1 1/1"] * 2 + ["1/1 1 1"] * 8 + ["1/1 1/1 1/1"] * 2
+
+
+def test_a_sample_without_calls_on_a_contig_follows_samples_like_it(tmp_path, impute):
+    nuclear = snps(*["1/1 1/1 1/1/1/1"] * 3) + snps("1/1 . .", contig="scaffold")
+    vcf = impute(write(tmp_path / "in.vcf", "a b tetraploid", *nuclear, *snps("1 ./. 1", contig="MT")))
+    assert vcf.field("GT")[3:] == ["1/1 1/1 1/1/1/1", "1 1 1"]
+
+
+def test_a_half_call_of_a_haploid_sample_becomes_its_known_allele(tmp_path, impute):
+    vcf = impute(write(tmp_path / "in.vcf", "F M", *snps("0/0 0", "0/0 ./1", "0/0 0", contig="X")))
+    assert vcf.records[1].calls[1] == {"GT": "1", "DS": "1", "GP": "0,1", "IMP": "1"}
+    assert impute.summary.findings.half_calls == 1
+
+
+def test_what_has_no_data_stays_missing_and_is_counted(tmp_path, impute):
+    records = snps("1/1 1/1 ./. ./.", "./. ./. ./. ./.", "1/1 1/1 1/1 ./.") + snps("1 . 1 .", "1 . . .", contig="chrY")
+    vcf = impute(write(tmp_path / "in.vcf", "M1 F M2 failed", *records))
+    assert vcf.field("GT") == ["1/1 1/1 1/1 ./.", "./. ./. ./. ./.", "1/1 1/1 1/1 ./.", "1 . 1 .", "1 . 1 ."]
+    assert vcf.field("DS")[3] == "1 . 1 ."
+    summary = impute.summary
+    assert (summary.filled, summary.left_missing) == (2, 10)
+    assert (summary.uncalled_sites, summary.uncalled_samples, summary.non_carriers) == (1, 1, 1)
+    assert "Sites with no call at all, left missing: 1" in summary.lines()
+
+
+def test_a_cohort_without_any_call_passes_through(tmp_path, impute):
+    assert impute(write(tmp_path / "in.vcf", "a b", *snps("./. ."))).field("GT") == ["./. ."]
+
+
+def test_a_reference_call_without_reads_is_missing(tmp_path, impute):
+    rows = ["1/1:9:40 1/1:9:40 0/0:0:0", "1/1:9:40 0/0:0:3 0/0:1:0", "0/0:0:0 0/0:0:0 0/0:0:0"]
+    vcf = impute(write(tmp_path / "in.vcf", "a b c", *snps(*rows, keys="GT:DP:GQ")))
+    assert vcf.field("GT") == ["1/1 1/1 1/1", "1/1 0/0 0/0", "./. ./. ./."]
+    assert vcf.field("IMP") == ["0 0 1", "0 0 0", "0 0 0"]
+    assert impute.summary.findings.without_reads == 4
+
+
+@pytest.mark.parametrize(
+    ("keys", "weak", "strong", "setting"),
+    [
+        ("GT:DP", "4", "5", {"min_depth": 5}),
+        ("GT:AD", "2,2", "2,3", {"min_depth": 5}),
+        ("GT:GQ", "19.9", "20", {"min_gq": 20}),
+        ("GT:GQ", "3", ".", {"min_gq": 20}),
+    ],
+)
+def test_weak_calls_are_imputed_afresh_on_request(tmp_path, impute, keys, weak, strong, setting):
+    row = f"0|1:{weak} 0|1:{strong}" + " 1/1" * 6
+    source = write(tmp_path / "in.vcf", "a b c d e f g h", *snps(row, " ".join(["1/1"] * 8), keys=keys))
+    assert impute(source).records[0].field("GT")[:2] == ["0|1", "0|1"]
+    assert impute(source, **setting).records[0].field("GT")[:2] == ["1/1", "0|1"]
+    assert impute.summary.findings.weak == 1
+    impute(tmp_path / "out.vcf", output="again.vcf", **setting)
+    assert impute.summary.missing == 0
+
+
+def test_a_site_may_have_more_alleles_than_a_byte_counts(tmp_path, impute):
+    alts = ",".join("A" * length for length in range(2, 202))
+    records = [f"1 5 . A {alts} . . . GT 200/200 200/200 ./.", *snps("0/0 0/0 0/0")]
+    record = impute(write(tmp_path / "in.vcf", "a b c", *records)).records[0]
+    assert record.field("GT") == ["200/200"] * 3
+    assert list(record.calls[0]) == ["GT", "DS", "IMP"]
