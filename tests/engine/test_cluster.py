@@ -27,7 +27,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(demo_vcf, tmp_path
 
     charf.impute(demo_vcf, tmp_path / "local.vcf", method="charf")
     where = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **where) as local, local.get_client() as client:
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, **where) as local,
+        distributed.Client(local, set_as_default=False) as client,
+    ):
         first_worker = client.run(os.getpid)
         client.run(die_on_the_second_block, tmp_path / "first")
         settings = {"method": "charf", "scheduler": local.scheduler_address, "work": tmp_path / "work"}
@@ -50,7 +53,7 @@ def test_queue_jobs_are_sized_by_the_cohort_unless_dask_is_configured(demo_vcf, 
     charf.impute(demo_vcf, tmp_path / "out.vcf", method="mode", work=tmp_path)
     run = Run(tmp_path / "store.zarr", tmp_path / "run")
     options = cluster.queue_options(run, "slurm")
-    assert options["security"] and options["scheduler_options"]["dashboard_address"] == "127.0.0.1:0"
+    assert options["scheduler_options"]["dashboard_address"] == "127.0.0.1:0"
     assert (options["cores"], options["walltime"]) == (cluster.JOB_CORES, "4:00:00")
     with dask.config.set({"jobqueue.slurm": {**dask.config.get("jobqueue.slurm"), "cores": 2, "walltime": "9:00:00"}}):
         options = cluster.queue_options(run, "slurm")

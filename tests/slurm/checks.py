@@ -6,11 +6,15 @@ import sys
 import time
 from pathlib import Path
 
+import dask.config
+import distributed
 import pytest
 import yaml
 
 import charf
+from charf.engine import cluster
 from charf.engine.costs import Size
+from charf.engine.run import Run
 
 ROOT = Path(__file__).parents[2]
 PROFILES = {  # with no accounting database, and no patience
@@ -61,7 +65,7 @@ def impute_on_the_queue(source, output, **configured):
     (output.parent / "jobqueue.yaml").write_text(yaml.safe_dump({"jobqueue": {"slurm": options}}))
     command = [sys.executable, "-m", "charf", "impute", source, "-o", output, "--method=charf", "--scheduler=slurm"]
     environment = os.environ | {"DASK_CONFIG": str(output.parent / "jobqueue.yaml")}
-    return subprocess.run([*command, "--workers=2"], env=environment, capture_output=True, text=True, timeout=300)
+    return subprocess.run([*command, "--workers=2"], env=environment, capture_output=True, text=True, timeout=90)
 
 
 def test_dask_jobqueue_gives_the_local_result_and_leaves_no_job(demo_vcf, local_result, tmp_path):
@@ -75,3 +79,13 @@ def test_a_refused_submission_is_reported(demo_vcf, tmp_path):
     answer = impute_on_the_queue(demo_vcf, tmp_path / "out.vcf.gz", queue="absent")
     assert answer.returncode == 1 and "Traceback" not in answer.stderr, answer.stderr
     assert "invalid partition" in answer.stderr.lower()
+
+
+def test_the_queue_scheduler_turns_strangers_away(demo_vcf, tmp_path):
+    charf.impute(demo_vcf, tmp_path / "out.vcf", method="mode", work=tmp_path)
+    run = Run(tmp_path / "store.zarr", tmp_path / "run")
+    slurm = dask.config.get("jobqueue.slurm") | {"cores": 1, "scheduler-options": {"host": "127.0.0.1"}}
+    with dask.config.set({"jobqueue.slurm": slurm}), cluster.connected(run, "slurm", 1) as client:
+        client.wait_for_workers(1)
+        with pytest.raises(Exception, match=r"(?i)certificate"):
+            distributed.Client(client.scheduler.address, security=distributed.Security.temporary(), timeout=2)

@@ -1,5 +1,7 @@
 """Blocks on dask.distributed. Workers read the store and write their blocks on a file system that all share."""
 
+import shlex
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -30,13 +32,13 @@ PAGES = "127.0.0.1:0"  # dask serves status pages even without a dashboard
 
 def fill_on_cluster(run: Run, spans: Sequence[Span], scheduler: str, workers: int) -> None:
     paths = run.store_path.resolve(), run.folder.resolve()
-    with _client(run, scheduler, min(workers, len(spans))) as client:
+    with connected(run, scheduler, min(workers, len(spans))) as client:
         if not client.nthreads():
             log.info("Waiting for dask workers")
         with progress("Imputing", sum(map(len, spans))) as advance:
             tasks = [client.submit(_fill, *paths, run.key, __version__, span, pure=False) for span in spans]
             try:
-                for task in distributed.as_completed(tasks):
+                for task in distributed.as_completed(tasks, loop=client.loop):
                     advance(task.result())
             except distributed.KilledWorker as error:
                 raise CharfError(
@@ -46,7 +48,7 @@ def fill_on_cluster(run: Run, spans: Sequence[Span], scheduler: str, workers: in
 
 
 @contextmanager
-def _client(run: Run, scheduler: str, workers: int) -> Iterator[Any]:
+def connected(run: Run, scheduler: str, workers: int) -> Iterator[Any]:
     with ExitStack() as stack:
         target = stack.enter_context(_queue_cluster(run, scheduler, workers)) if scheduler in QUEUES else scheduler
         try:
@@ -57,7 +59,7 @@ def _client(run: Run, scheduler: str, workers: int) -> Iterator[Any]:
 
 
 def queue_options(run: Run, queue: str) -> dict[str, Any]:
-    """For dask-jobqueue. Its scheduler has to listen for the workers, so it admits only this run's own TLS key."""
+    """For dask-jobqueue, where its own configuration is silent."""
     configured = dask.config.get(f"jobqueue.{queue}")
     cores = configured["cores"] or JOB_CORES
     block_calls = max(map(len, run.cohort.spans)) * run.cohort.sample_count
@@ -71,25 +73,45 @@ def queue_options(run: Run, queue: str) -> dict[str, Any]:
         "walltime": walltime if configured["walltime"] == usual_walltime else configured["walltime"],
         "log_directory": configured["log-directory"] or str(run.folder.resolve() / "worker-logs"),
         "worker_extra_args": [*(configured["worker-extra-args"] or []), "--no-dashboard", "--dashboard-address", PAGES],
-        "security": True,
-        "shared_temp_directory": str(run.folder.resolve()),
         "scheduler_options": scheduler | configured["scheduler-options"],
     }
 
 
 @contextmanager
 def _queue_cluster(run: Run, queue: str, workers: int) -> Iterator[Any]:
-    with getattr(dask_jobqueue, f"{queue.upper()}Cluster")(**queue_options(run, queue)) as cluster:
-        cluster.scale(jobs=workers)
+    if shlex.quote(folder := str(run.folder.resolve())) != folder:
+        raise CharfError(f"dask-jobqueue cannot quote {folder} in a job script. Use a path without spaces or signs.")
+    kind = getattr(dask_jobqueue, f"{queue.upper()}Cluster")
+    with _private_key(Path(folder)) as security, kind(security=security, **queue_options(run, queue)) as cluster:
         try:
-            cluster.sync(_submitted, cluster)
+            cluster.sync(_submit, cluster, workers)
         except (RuntimeError, FileNotFoundError) as error:
-            raise CharfError(f"Jobs cannot be submitted to {queue}: {' '.join(str(error).split())}") from None
+            for job in cluster.workers.values():
+                if not job.job_id:  # or the cluster refuses to close
+                    job.status = distributed.Status.failed
+            answer = " ".join(str(error).rpartition("stderr:")[2].split())
+            raise CharfError(f"Jobs cannot be submitted to {queue}: {answer}") from None
         cluster.adapt(minimum_jobs=workers, maximum_jobs=workers)  # replaces jobs that end or are killed
         yield cluster
 
 
-async def _submitted(cluster: Any) -> None:
+@contextmanager
+def _private_key(folder: Path) -> Iterator[Any]:
+    """The scheduler has to listen on the network and runs what it is sent, so it admits only this run's own key."""
+    made = distributed.Security.temporary()
+    with tempfile.NamedTemporaryFile("w", suffix=".pem", dir=folder) as file:  # readable by this user alone
+        file.write(made.tls_worker_key + made.tls_worker_cert)
+        file.flush()
+        roles = {
+            f"tls_{role}_{part}": file.name for role in ("client", "scheduler", "worker") for part in ("cert", "key")
+        }
+        yield distributed.Security(require_encryption=True, tls_ca_file=file.name, **roles)
+
+
+async def _submit(cluster: Any, jobs: int) -> None:
+    """`cluster.scale` would submit in the background, and leave the run waiting for ever on a refusal."""
+    for _ in range(jobs):
+        cluster.worker_spec.update(cluster.new_worker_spec())
     await cluster
 
 
