@@ -20,6 +20,11 @@ METHODS = {
     "ld-knn": "ld_knn.fit",
     "mode": "mode.fit",
     "svd": "svd.fit",
+    "itarf": "tabular.fit",
+    "probabilistic-arf": "tabular.fit",
+    "mice": "tabular.fit",
+    "missforest": "tabular.fit",
+    "missboopf": "tabular.fit",
 }
 
 

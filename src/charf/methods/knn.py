@@ -7,7 +7,7 @@ import numpy as np
 from charf.cores import spread
 from charf.kernels.neighbours import vote_listed
 from charf.methods import MethodSettings
-from charf.methods.linkage import centred
+from charf.methods.factors import centred
 from charf.methods.mode import from_votes
 from charf.methods.seam import MISSING, Block, Cohort
 from charf.methods.trial import Sharpened, genome_trial

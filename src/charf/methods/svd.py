@@ -6,7 +6,7 @@ import numpy as np
 
 from charf.cores import spread
 from charf.methods import MethodSettings
-from charf.methods.linkage import centred
+from charf.methods.factors import centred, refine_factors, tiles
 from charf.methods.mode import genotype_frequencies
 from charf.methods.seam import MISSING, Block, Cohort
 from charf.methods.trial import Sharpened, genome_trial
@@ -14,7 +14,6 @@ from charf.methods.trial import Sharpened, genome_trial
 RANKS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 SPARE = 8  # factors kept beyond the rank, which speed the iteration and measure the noise
 REFILLS = 4
-TILE_CALLS = 500_000
 
 
 @dataclass(frozen=True)
@@ -33,15 +32,10 @@ class Svd:
 
     def predict(self, block: Block, targets: np.ndarray) -> np.ndarray:
         asked, shrunk = np.flatnonzero(targets.any(axis=1)), self.shrunk
-        tiles = [asked[rows] for rows in _tiles(len(asked), targets.shape[1])]
+        parts = [asked[rows] for rows in tiles(len(asked), targets.shape[1])]
         return np.concatenate(
-            spread(lambda rows: _classify(block.dosage[rows], block.ploidy, targets[rows], shrunk), tiles)
+            spread(lambda rows: _classify(block.dosage[rows], block.ploidy, targets[rows], shrunk), parts)
         )
-
-
-def _tiles(markers: int, samples: int) -> list[slice]:
-    size = max(64, TILE_CALLS // samples)
-    return [slice(start, start + size) for start in range(0, max(markers, 1), size)]
 
 
 def _refill(values: np.ndarray, missing: np.ndarray, shrunk: np.ndarray) -> np.ndarray:
@@ -74,13 +68,14 @@ def _classify(dosage: np.ndarray, ploidy: int, targets: np.ndarray, shrunk: np.n
     return np.ascontiguousarray((chances / chances.sum(axis=0)).T)
 
 
-def _iterate(values: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One step of subspace iteration: better factors, and their variances."""
-    tiles = _tiles(*values.shape)
-    loadings = np.concatenate(spread(lambda rows: values[rows] @ factors, tiles))
-    image = np.concatenate(spread(lambda samples: values[:, samples].T @ loadings, _tiles(*values.shape[::-1])))
-    factors, variances, _ = np.linalg.svd(image, full_matrices=False)
-    return factors, variances
+def _relearn(model: Svd, values: np.ndarray, dosage: np.ndarray) -> Svd:
+    shrunk = model.shrunk
+
+    def refill(rows: slice) -> None:
+        _refill(values[rows], dosage[rows] == MISSING, shrunk)
+
+    spread(refill, tiles(*values.shape))
+    return Svd(*refine_factors(values, model.factors), model.rank)
 
 
 def fit(cohort: Cohort, settings: MethodSettings) -> Sharpened:
@@ -91,15 +86,11 @@ def fit(cohort: Cohort, settings: MethodSettings) -> Sharpened:
     start = np.random.default_rng(settings.seed).standard_normal((cohort.sample_count, ranks[-1] + SPARE), np.float32)
     model = Svd(start, np.empty(0), ranks[0])
     for _ in range(REFILLS):
-        model = Svd(*_iterate(values, model.factors), model.rank)
+        model = Svd(*refine_factors(values, model.factors), model.rank)
     model, _ = trial.tune(model, rank=ranks)
 
     # The gaps stood at their markers' means so far. Learn the factors again with the gaps estimated.
     model = replace(model, factors=model.factors[:, : model.rank + SPARE])
     for _ in range(REFILLS):
-        spread(
-            lambda rows, shrunk=model.shrunk: _refill(values[rows], dosage[rows] == MISSING, shrunk).size,
-            _tiles(*values.shape),
-        )
-        model = Svd(*_iterate(values, model.factors), model.rank)
+        model = _relearn(model, values, dosage)
     return Sharpened(*trial.tune(model))
