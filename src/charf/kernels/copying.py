@@ -1,0 +1,117 @@
+"""What its donors say of each allele of one haplotype: a haploid Li-Stephens model, marker by marker."""
+
+import numpy as np
+
+from charf.kernels.donors import CERTAIN, GUESSED
+from charf.kernels.jit import vector_kernel
+from charf.kernels.lanes import LANES, filled, read, write
+from charf.kernels.phasing import MISMATCH, ONE, PER_STEP
+from charf.kernels.simd import read_bits, root, total
+
+VIEWS = 4  # of `weigh_views`
+GUESS_DISCOUNT = np.float32(0.7)
+
+
+@vector_kernel
+def run_both_ways(own: np.ndarray, panel: np.ndarray, switch: np.ndarray, sides: np.ndarray) -> None:
+    """Set `sides`, 2 x markers x slots, to each slot's chance given the markers to the left, and to the right.
+
+    `own` is the haplotype, with 0.5 where it is unknown. `switch[m]` is the chance of a switch just before marker m.
+    The two passes share a loop, so that one computes while the other waits for its sum.
+    """
+    markers, slots = len(own), panel.shape[1]
+    share = ONE / np.float32(slots)
+    joint = np.ones(2 * slots, np.float32)
+    left_sum = right_sum = np.float32(slots)
+    for left in range(markers):
+        right = markers - 1 - left
+        left_switch, right_switch = switch[np.uint64(left)], switch[np.uint64(right + 1)]
+        left_stay, right_stay = filled((ONE - left_switch) / left_sum), filled((ONE - right_switch) / right_sum)
+        left_base, left_slope = _match(own[np.uint64(left)])
+        right_base, right_slope = _match(own[np.uint64(right)])
+        lefts = rights = filled(0)
+        for start in range(0, slots, LANES):
+            chance = read(joint, start) * left_stay + filled(left_switch * share)
+            write(sides, left * slots + start, chance)
+            alleles = read_bits(panel, (left >> 2) * slots + start, 8 * (left & 3), CERTAIN)
+            chance = chance * (alleles * filled(left_slope) + filled(left_base))
+            write(joint, start, chance)
+            lefts = lefts + chance
+
+            chance = read(joint, slots + start) * right_stay + filled(right_switch * share)
+            write(sides, (markers + right) * slots + start, chance)
+            alleles = read_bits(panel, (right >> 2) * slots + start, 8 * (right & 3), CERTAIN)
+            chance = chance * (alleles * filled(right_slope) + filled(right_base))
+            write(joint, slots + start, chance)
+            rights = rights + chance
+        left_sum, right_sum = total(lefts), total(rights)
+
+
+@vector_kernel
+def _match(allele: float) -> tuple[float, float]:
+    """The chance of an own allele is base + slope x the donor's stored allele."""
+    sign = allele + allele - ONE
+    return ONE - allele + sign * MISMATCH, sign * PER_STEP
+
+
+@vector_kernel
+def weigh_alleles(panel: np.ndarray, sides: np.ndarray, wanted: np.ndarray, votes: np.ndarray) -> None:
+    """At each wanted marker, the donors' mean allele. The own allele there has no say.
+
+    Donors count by the square root of their chance. The model is too sure of its best donor, and two samples that
+    copy each other would otherwise keep their first guess.
+    """
+    markers, slots = len(votes), panel.shape[1]
+    for marker in wanted:
+        weights = alleles = filled(0)
+        for start in range(0, slots, LANES):
+            weight = root(read(sides, marker * slots + start) * read(sides, (markers + marker) * slots + start))
+            place, shift = (marker >> 2) * slots + start, 8 * (marker & 3)
+            weight = weight - weight * read_bits(panel, place, shift, GUESSED) * filled(GUESS_DISCOUNT)
+            weights = weights + weight
+            alleles = alleles + weight * read_bits(panel, place, shift, CERTAIN)
+        votes[marker] = total(alleles) / (total(weights) * np.float32(CERTAIN))
+
+
+@vector_kernel
+def weigh_views(panel: np.ndarray, sides: np.ndarray, wanted: np.ndarray, views: np.ndarray) -> None:
+    """Other readings of the same chances, as evidence for the blend. Per wanted marker they are the mean allele of
+
+    the donors by their chance; the called donors by its square root; the called donors by its fourth root; and
+    then the share of the chance that called donors hold.
+    """
+    markers, slots = sides.shape[1], panel.shape[1]
+    for index, marker in enumerate(wanted):
+        sharp = sharp_alleles = soft = soft_alleles = flat = flat_alleles = called_share = filled(0)
+        for start in range(0, slots, LANES):
+            place, shift = (marker >> 2) * slots + start, 8 * (marker & 3)
+            alleles = read_bits(panel, place, shift, CERTAIN)
+            called = filled(1.001) - read_bits(panel, place, shift, GUESSED)
+            chance = read(sides, marker * slots + start) * read(sides, (markers + marker) * slots + start)
+            sharp, sharp_alleles = sharp + chance, sharp_alleles + chance * alleles
+            called_share = called_share + chance * called
+            chance = root(chance)
+            soft, soft_alleles = soft + chance * called, soft_alleles + chance * called * alleles
+            chance = root(chance) * called
+            flat, flat_alleles = flat + chance, flat_alleles + chance * alleles
+        views[index, 0] = total(sharp_alleles) / (total(sharp) * np.float32(CERTAIN))
+        views[index, 1] = total(soft_alleles) / (total(soft) * np.float32(CERTAIN))
+        views[index, 2] = total(flat_alleles) / (total(flat) * np.float32(CERTAIN))
+        views[index, 3] = total(called_share) / total(sharp)
+
+
+@vector_kernel
+def count_switches(
+    own: np.ndarray, panel: np.ndarray, switch: np.ndarray, sides: np.ndarray, switches: np.ndarray
+) -> None:
+    """Add the posterior chance of a switch just before each marker."""
+    markers, slots = len(own), panel.shape[1]
+    for marker in range(markers):
+        base, slope = _match(own[marker])
+        ahead = joint = filled(0)
+        for start in range(0, slots, LANES):
+            alleles = read_bits(panel, (marker >> 2) * slots + start, 8 * (marker & 3), CERTAIN)
+            chance = read(sides, (markers + marker) * slots + start) * (alleles * filled(slope) + filled(base))
+            ahead = ahead + chance
+            joint = joint + chance * read(sides, marker * slots + start)
+        switches[marker] += switch[marker] * total(ahead) / (total(joint) * np.float32(slots))

@@ -1,0 +1,55 @@
+"""Ridge regression of each marker on the others in its window, with the sample's own row left out."""
+
+import numpy as np
+
+from charf.cores import spread
+
+MOST_SAMPLES_FOR_SPREAD = 512
+
+
+def predict(values: np.ndarray, known: np.ndarray, targets: np.ndarray, width: int, penalty: float) -> np.ndarray:
+    """Return targets x 2: the expected dosage, and the variance of the marker's errors on known calls.
+
+    `values` is float32 dosages with estimates in the gaps. `penalty` is relative to a window's total variance.
+    """
+    markers = len(values)
+    asked = np.flatnonzero(targets.any(axis=1))
+    if not len(asked):
+        return np.empty((0, 2), np.float32)
+    step = markers if width >= markers else width // 2
+
+    def predict_window(start: int) -> np.ndarray:
+        stop = min(start + step, asked[-1] + 1)
+        first = max(0, min((start + stop - width) // 2, markers - width))
+        expected = leave_both_out(values[first : first + width], slice(start - first, stop - first), penalty)
+        some = slice(None, None, -(-values.shape[1] // MOST_SAMPLES_FOR_SPREAD))
+        checked = known[start:stop, some]
+        errors = (expected[:, some] - values[start:stop, some]) * checked
+        variance = (np.einsum("ij,ij->i", errors, errors) + 0.5) / (np.count_nonzero(checked, axis=1) + 1)
+        wanted = targets[start:stop]
+        return np.stack([expected[wanted], variance.repeat(np.count_nonzero(wanted, axis=1))], axis=1, dtype=np.float32)
+
+    return np.concatenate(spread(predict_window, range(asked[0], asked[-1] + 1, step)))
+
+
+def leave_both_out(window: np.ndarray, rows: slice, penalty: float) -> np.ndarray:
+    """Predict each call of `rows` from the other markers, with weights fitted on the other samples.
+
+    One inverse gives them all in closed form. It is taken over markers or samples, whichever are fewer.
+    """
+    markers, samples = window.shape
+    centred = window - window.mean(axis=1, keepdims=True)
+    ridge = np.float32(penalty * np.vdot(centred, centred) / samples + 0.5)
+    if markers <= samples:
+        precision = np.linalg.inv(centred @ centred.T + ridge * np.eye(markers, dtype=np.float32))
+        weighted = precision @ centred
+        diagonal = precision.diagonal()[rows, None]
+        unexplained = 1 - np.einsum("ij,ij->j", weighted, centred)
+        weighted = weighted[rows]
+    else:
+        precision = np.linalg.inv(centred.T @ centred + ridge * np.eye(samples, dtype=np.float32))
+        weighted = centred[rows] @ precision
+        diagonal = (1 - np.einsum("ij,ij->i", weighted, centred[rows]))[:, None] / ridge
+        unexplained = ridge * precision.diagonal()
+    residual = weighted / np.maximum(diagonal, np.float32(1e-12))
+    return window[rows] - residual / np.maximum(unexplained - 1 / samples + residual * weighted, np.float32(1e-3))

@@ -1,0 +1,103 @@
+"""Combine the members' opinions: a weighted sum of their log chances, corrected by a small neural network.
+
+The same weights score every genotype of a call, so one design serves any ploidy and cannot favour an allele.
+Features are genotypes x calls x features, and the first of them are the members' log chances.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from charf.cores import spread
+
+P = dict(hidden=24, batch=512, steps=400, lr=0.01, decay=3.0, folds=2, easy=0.05)
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    """Over the first axis."""
+    chances = np.exp(scores - scores.max(axis=0))
+    return chances / chances.sum(axis=0)
+
+
+@dataclass(frozen=True)
+class Stacker:
+    direct: np.ndarray  # features
+    inner: np.ndarray  # features x units
+    outer: np.ndarray  # units
+
+    def units(self, features: np.ndarray) -> np.ndarray:
+        units = features.reshape(-1, features.shape[2]) @ self.inner
+        return np.maximum(units, 0, out=units)
+
+    def scores(self, features: np.ndarray, units: np.ndarray | None = None) -> np.ndarray:
+        units = self.units(features) if units is None else units
+        return features @ self.direct + (units @ self.outer).reshape(features.shape[:2])
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        return softmax(self.scores(features)).T
+
+
+def train(features: np.ndarray, truth: np.ndarray, prior: np.ndarray, rng: np.random.Generator) -> Stacker:
+    """Start from the weights `prior` of the log chances; the fewer the examples, the nearer the result stays to them.
+
+    Each fold's network scores the calls that it did not see, and those scores set the temperature of their average.
+    """
+    folds = P["folds"]
+    fold = rng.permutation(len(truth)) % folds
+    generators = rng.spawn(folds)
+    stackers = spread(lambda k: _descend(features[:, fold != k], truth[fold != k], prior, generators[k]), range(folds))
+    scores = np.empty(features.shape[:2], np.float32)
+    for k, stacker in enumerate(stackers):
+        scores[:, fold == k] = stacker.scores(features[:, fold == k])
+    scale = np.float32(_sharpness(scores, truth))
+    return Stacker(
+        scale * np.mean([stacker.direct for stacker in stackers], axis=0),
+        np.concatenate([stacker.inner for stacker in stackers], axis=1),
+        scale * np.concatenate([stacker.outer for stacker in stackers]) / folds,
+    )
+
+
+def _sharpness(scores: np.ndarray, truth: np.ndarray) -> float:
+    """The factor on the scores that makes the promised errors equal the real ones, held near 1 if they are few."""
+    errors = np.count_nonzero(scores.argmax(axis=0) != truth)
+    low, high = -1.0, 1.0
+    for _ in range(10):
+        middle = (low + high) / 2
+        promised = np.sum(1 - softmax(scores * np.float32(2**middle)).max(axis=0))
+        low, high = (middle, high) if promised - errors > 10 * middle else (low, middle)
+    return float(2 ** ((low + high) / 2))
+
+
+def _descend(features: np.ndarray, truth: np.ndarray, prior: np.ndarray, rng: np.random.Generator) -> Stacker:
+    """Adam on the log loss, drawing doubtful calls more often than plain ones and weighing them less."""
+    width, hidden = features.shape[2], P["hidden"]
+    start = np.concatenate([prior, np.zeros(width - len(prior) + (width + 1) * hidden)]).astype(np.float32)
+    weights = start.copy()
+    stacker = Stacker(weights[:width], weights[width:-hidden].reshape(width, hidden), weights[-hidden:])
+    if not len(truth):
+        return stacker
+    doubt = 1 - softmax(stacker.scores(features))[truth, np.arange(len(truth))]
+    stacker.inner[:] = rng.normal(0, width**-0.5, stacker.inner.shape)
+
+    often = np.minimum(1, P["easy"] + 5 * doubt.astype(float))
+    steps = int(min(P["steps"], 30 + often.sum() / 10))
+    batches = rng.choice(len(truth), (steps, min(P["batch"], 2 * len(truth))), p=often / often.sum())
+    importance = (often.mean() / often).astype(np.float32)
+    mean, square = np.zeros_like(weights), np.zeros_like(weights)
+    for step, batch in enumerate(batches, 1):
+        gradient = _gradient(stacker, features.take(batch, axis=1), truth[batch], importance[batch])
+        gradient += (weights - start) * (P["decay"] / len(truth))
+        mean += 0.1 * (gradient - mean)
+        square += max(0.02, 1 / step) * (gradient * gradient - square)
+        weights -= P["lr"] * min(1, 2 * (1 - step / (steps + 1))) * mean / (np.sqrt(square) + 1e-8)
+    return stacker
+
+
+def _gradient(stacker: Stacker, features: np.ndarray, truth: np.ndarray, importance: np.ndarray) -> np.ndarray:
+    units = stacker.units(features)
+    excess = softmax(stacker.scores(features, units))
+    excess[truth, np.arange(len(truth))] -= 1
+    excess = (excess * importance).ravel() / len(truth)
+    flat = features.reshape(len(excess), -1)
+    inner = flat.T @ ((units > 0) * excess[:, None]) * stacker.outer
+    return np.concatenate([excess @ flat, inner.ravel(), excess @ units])
