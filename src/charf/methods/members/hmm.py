@@ -10,6 +10,7 @@ import numpy as np
 
 from charf.cores import spread
 from charf.kernels.donors import CERTAIN, GUESSED, KEY_MARKERS, Sorting, sort_donors
+from charf.kernels.first_phase import guess_haplotypes
 from charf.kernels.haplotypes import EVIDENCE, Haplotypes, Step, update_samples
 from charf.kernels.lanes import LANES
 from charf.kernels.phasing import SEGMENT_HETS, SEGMENT_MARKERS, Forward
@@ -18,7 +19,7 @@ from charf.methods.seam import Block
 FEWEST_SAMPLES = 4
 TASK_CALLS = 60_000
 P = dict(
-    inb=0.15,
+    lean=64, inb=0.15,
     sparse=0.4,
     batches=4,
     ev=0.2,
@@ -100,8 +101,12 @@ class _Model:
         known = np.array([0, CERTAIN // 2 + 1, CERTAIN, 0], np.uint8)[calls]
         self.alleles[:, :, : self.markers] = np.where(missing, guess, known)[:, None]
         flat = self.alleles.reshape(2 * samples, -1)
-        coins = rng.integers(2, size=flat.shape, dtype=np.uint8)
-        self.keys = np.ascontiguousarray(np.packbits(flat > CERTAIN // 2 + coins, axis=1, bitorder="little").T)
+        guess = np.zeros((flat.shape[1], len(flat)), np.uint8)
+        guess_haplotypes(block.dosage, rng.permutation(len(flat)).astype(np.uint32), guess)
+        self.keys = np.packbits(guess, axis=0, bitorder="little")
+        phase = guess[: self.markers].T.reshape(samples, 2, -1)
+        lean = np.uint8(P["lean"]) * (copies == 2).astype(np.uint8)[:, None, None]
+        np.copyto(self.alleles[:, :, : self.markers], 128 - lean + 2 * lean * phase, where=(calls == 1)[:, None])
 
         first_gap = np.concatenate([[0], np.count_nonzero(missing, axis=1).cumsum()])
         evidence = np.zeros((first_gap[-1], EVIDENCE), np.float32)
