@@ -53,7 +53,7 @@ def pedigree(founders, children, markers, generations=2, recombination=0.003, se
 
 def hide(truth, rate, seed=0):
     """`rate` may be an array that broadcasts to the calls."""
-    return np.where(np.random.default_rng(seed).random(truth.shape) < rate, MISSING, truth).astype(np.int8)
+    return np.where(np.random.default_rng([seed, 1]).random(truth.shape) < rate, MISSING, truth).astype(np.int8)
 
 
 def probabilities(given, method, ploidy=2, contig=None, position=None, **settings):
