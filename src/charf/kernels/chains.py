@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from charf.kernels.bits import popcount, scramble
+from charf.kernels.bits import scramble
 from charf.kernels.forest import Growth, grow_forest
 from charf.kernels.jit import kernel
-from charf.kernels.planes import ONE, inner_kernel, pack
+from charf.kernels.planes import ONE, count_bits, inner_kernel, pack
 from charf.kernels.tree_nodes import Workspace, workspace
 
 
@@ -79,7 +79,7 @@ def _find_complete(chain: Chain, first: int, stop: int, fewest: int) -> tuple[in
     while last < stop:
         count = 0
         for word in range(words):
-            count += np.int64(popcount(chain.complete[word] & chain.levels[last, 0, word]))
+            count += count_bits(chain.complete[word] & chain.levels[last, 0, word])
         if count < fewest and last > first:
             break
         for word in range(words):
@@ -88,7 +88,7 @@ def _find_complete(chain: Chain, first: int, stop: int, fewest: int) -> tuple[in
     asked = 0
     for word in range(words):
         chain.incomplete[word] = chain.everyone[word] ^ chain.complete[word]
-        asked += np.int64(popcount(chain.incomplete[word]))
+        asked += count_bits(chain.incomplete[word])
     return last, asked
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from charf.kernels.bits import popcount, scramble
+from charf.kernels.bits import scramble
 from charf.kernels.lanes import LANES
-from charf.kernels.planes import inner_kernel, lowest_bit
+from charf.kernels.planes import count_bits, inner_kernel, lowest_bit
 from charf.kernels.tree_nodes import (
     FIRST,
     FREE,
@@ -55,7 +55,7 @@ def grow_forest(
     _lay_table(work, planes, training, features, labels, seed)
     asked = samples = 0
     for word in range(len(training)):
-        samples += np.int64(popcount(training[word]))
+        samples += count_bits(training[word])
         bits = wanted[word]
         while bits:
             work.queries[asked], work.order[asked] = 64 * word + np.int64(lowest_bit(bits)), asked

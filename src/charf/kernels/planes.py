@@ -8,9 +8,10 @@ import numpy as np
 from charf.kernels.bits import popcount
 
 ONE = np.uint64(1)
-inner_kernel: Any = numba.njit(
-    forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy"
-)
+
+# For the steps of a kernel, which allocate nothing: they compile sooner, and count no references to their arrays.
+_INNER: Any = dict.fromkeys(["forceinline", "no_cpython_wrapper", "no_cfunc_wrapper"], True) | {"_nrt": False}
+inner_kernel: Any = numba.njit(error_model="numpy", **_INNER)
 
 
 def pack(flags: np.ndarray) -> np.ndarray:
@@ -33,6 +34,12 @@ def genotype_chances(at_least: np.ndarray) -> np.ndarray:
     chances[:, :-1] -= at_least
     np.maximum(chances, 1e-5, out=chances)
     return chances / (chances @ np.ones((chances.shape[1], 1), np.float32))
+
+
+@inner_kernel
+def count_bits(word: np.uint64) -> Any:
+    """Signed, since numba takes the sum of a signed and an unsigned number for a float."""
+    return np.int64(popcount(word))
 
 
 @inner_kernel

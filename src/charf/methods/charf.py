@@ -1,5 +1,6 @@
 """Chains of Autoreplicative Random Forests (Antonenko and Carreño, 2023)."""
 
+import functools
 import itertools
 import math
 from dataclasses import dataclass
@@ -50,7 +51,7 @@ class Charf:
             order = windows if chain == 0 else windows[::-1] if chain == 1 else rng.permutation(windows)
             return self.run_chain(dosage, block.ploidy, np.ascontiguousarray(order), rng)
 
-        at_least = sum(spread(run, range(self.chains)), np.float32(0))
+        at_least = functools.reduce(np.add, spread(run, range(self.chains)))
         marker, sample = np.divmod(np.flatnonzero(dosage == MISSING), dosage.shape[1])
         wanted = targets[rows][marker, sample] & (marker >= start - rows.start) & (marker < stop - rows.start)
         opened, closed = (np.bincount(ends, minlength=len(dosage) + 1) for ends in windows.T)

@@ -10,7 +10,11 @@ from charf.kernels.tree_nodes import workspace
 from charf.methods.linkage import Partners
 
 TASK_CALLS = 200_000
-P = dict(tries=32, pack=2.0, shrink=1.0, decay=0.15, rounds=6, first=1, keep=1, r2=0.0)
+ROUNDS = 12
+SHRINKAGE = 1.0
+DISTANCE_DECAY = 0.4
+
+Predictors = tuple[np.ndarray, np.ndarray]  # markers x predictors: their indexes, and how much trees prefer them
 
 
 def predict(
@@ -34,29 +38,35 @@ def predict(
     if features is not None:
         splits = pack_levels(features, ploidy)[:, 1:]
         return genotype_chances(_vote(levels, splits, pack(targets), predictors, trees, seed))
-
-    # In the first round a gap may side with either branch. Later rounds see a fresh draw from the votes so far.
     missing = dosage < 0
+    return genotype_chances(_fill_in_rounds(dosage, levels, predictors, trees, seed)[targets[missing]])
+
+
+def _fill_in_rounds(
+    dosage: np.ndarray, levels: np.ndarray, predictors: Predictors, trees: int, seed: int
+) -> np.ndarray:
+    """In the first round a gap may side with either branch. Later ones see a fresh draw from the votes so far."""
+    missing, ploidy = dosage < 0, levels.shape[1] - 1
     gaps, wanted = np.flatnonzero(missing), pack(missing)
-    rounds = min(P["rounds"], max(1, trees // 2))
-    each = trees // rounds
+    rounds = min(ROUNDS, max(1, trees // 2))
     rng = np.random.default_rng(seed)
     splits = np.concatenate([levels[:, 1:], levels[:, 1:] | ~levels[:, :1]], axis=1)
-    at_least = _vote(levels, splits, wanted, predictors, each * P["first"], seed)
+    at_least = _vote(levels, splits, wanted, predictors, trees // rounds, seed)
     drawn = dosage.copy()
     for done in range(1, rounds):
         chance = rng.random(len(gaps), np.float32)
         drawn.ravel()[gaps] = sum((at_least[:, level] > chance).view(np.int8) for level in range(ploidy))
-        votes = _vote(levels, pack_levels(drawn, ploidy)[:, 1:], wanted, predictors, each, int(rng.integers(2**62)))
-        at_least += (votes - at_least) * np.float32(2 / (done + 1 + P["keep"]))
-    return genotype_chances(at_least[targets.ravel()[gaps]])
+        splits = pack_levels(drawn, ploidy)[:, 1:]
+        votes = _vote(levels, splits, wanted, predictors, (trees + done) // rounds, int(rng.integers(2**62)))
+        at_least += (votes - at_least) * np.float32(2 / (done + 2))  # each round counts for more than the one before
+    return at_least
 
 
 def _vote(
     levels: np.ndarray,
     splits: np.ndarray,
     wanted: np.ndarray,
-    predictors: tuple[np.ndarray, np.ndarray],
+    predictors: Predictors,
     trees: int,
     seed: int,
 ) -> np.ndarray:
@@ -66,7 +76,7 @@ def _vote(
     counts = np.bitwise_count(wanted).sum(axis=1, dtype=np.int64)
     ends = np.concatenate([[0], counts.cumsum()])
     at_least = np.empty((ends[-1], ploidy), np.float32)
-    growth = Growth(trees, P["tries"], P["shrink"])
+    growth = Growth(trees, min(16 * ploidy, 64), SHRINKAGE)
     asked = np.flatnonzero(counts)
     size = max(1, TASK_CALLS // (64 * words))
 
@@ -80,13 +90,14 @@ def _vote(
     return at_least
 
 
-def _predictors(partners: Partners, flank: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each marker's neighbours and partners, and how much its trees prefer each."""
+def _predictors(partners: Partners, flank: int) -> Predictors:
+    """Deep in a tree many splits fit equally well. Those on near markers, or without a map on strong partners, hold."""
+    if not flank:
+        return partners.index, partners.r2 / (partners.r2[:, :1] + np.float32(1e-6)) + np.float32(1e-3)
     markers = np.arange(len(partners.index), dtype=np.int32)[:, None]
     steps = np.arange(1, flank + 1, dtype=np.int32)
     neighbours = markers + np.concatenate([-steps, steps])
     neighbours[neighbours >= len(markers)] = -1
-    predictors = np.concatenate([neighbours, partners.index], axis=1)
-    distance = np.abs(predictors - markers).astype(np.float32)
-    preference = (1 + distance) ** -np.float32(P["decay"] if flank else 0)
-    return predictors, preference
+    index = np.concatenate([neighbours, partners.index], axis=1)
+    distance = np.minimum(np.abs(index - markers), 2 * flank).astype(np.float32)
+    return index, (1 + distance) ** np.float32(-DISTANCE_DECAY)
