@@ -6,8 +6,8 @@ from cyvcf2 import VCF
 from simulated import biparental, hide, pedigree
 
 from charf.evaluate import results
-from charf.evaluate.denoise import error_chances
 from charf.evaluate.neighbours import PENALTY, left_out_errors
+from charf.evaluate.surprises import error_chances
 from charf.evaluate.text import read_table
 
 CONTIGS = np.repeat(["1", "2", "3"], 300)
@@ -67,7 +67,7 @@ def test_moved_markers_come_first_with_their_true_place(make_store, impute, char
 
 def test_a_contaminated_sample_is_the_only_outlier(make_store, impute, charf, tmp_path):
     given = biparental(150, 600, inbred=False)
-    given[:, 20] = np.where(np.random.default_rng(0).random(600) < 0.25, given[:, 21], given[:, 20])
+    given[:, 20] = np.where(np.random.default_rng(9).random(600) < 0.25, given[:, 21], given[:, 20])
     store = make_store(hide(given, 0.05))
     charf("quality", store.path, impute(store), "-o", tmp_path)
     assert read_table(tmp_path / results.OUTLIER_SAMPLES)["sample"].tolist() == ["s20"]
@@ -83,13 +83,13 @@ def test_threads_change_no_table(make_store, impute, charf, tmp_path):
 
 
 def test_denoising_lists_corrupted_calls_and_export_corrects_them_only_when_asked(make_store, impute, charf, tmp_path):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(9)
     truth = biparental(150, 400, 0.005, inbred=False)
     corrupted = rng.random(truth.shape) < 0.005
     given = np.where(corrupted, (truth + rng.integers(1, 3, truth.shape)) % 3, truth)
     given[200], corrupted[200] = np.arange(150) == 7, False  # a true singleton
     store = make_store(given)
-    charf("denoise", store.path, "-o", tmp_path, "--folds=4")
+    charf("denoise", store.path, "-o", tmp_path)
     suspects = read_table(tmp_path / results.SUSPECT_CALLS)
     listed = suspects["position"] // 1000 - 1, suspects["sample"].str[1:].astype(int)
     assert corrupted[listed].mean() > 0.9

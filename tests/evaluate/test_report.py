@@ -39,7 +39,7 @@ class Page(HTMLParser):
 @pytest.fixture
 def folder(make_store, impute, charf, tmp_path):
     given = hide(biparental(60, 300, inbred=False), 0.1)
-    given[:, 0] = np.random.default_rng(0).integers(3, size=300)
+    given[:, 0] = np.random.default_rng(9).integers(3, size=300)
     names = [ODD_SAMPLE, "007", "NA", "@cmd", *(f"s{number}" for number in range(56))]
     store = make_store(given, contig=np.repeat(["01", ODD_CONTIG], 150), samples=names)
     run, folder = impute(store, "mode"), tmp_path / "herd"

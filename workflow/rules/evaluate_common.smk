@@ -1,6 +1,7 @@
 from charf.evaluate import results
 from charf.evaluate.effort import GRID_CALLS, plan_effort
-from charf.evaluate.settings import DENOISING_METHODS, DOSAGE_FORMATS, Certainty, Comparison, Denoising, Evaluation, Grid
+from charf.evaluate.settings import DENOISING_METHODS, DOSAGE_FORMATS, FOLDS
+from charf.evaluate.settings import Certainty, Comparison, Denoising, Evaluation, Grid
 
 BENCHMARK = f"{RESULTS}/{results.BENCHMARK}"
 REPORT = f"{RESULTS}/{results.REPORT}"
@@ -45,7 +46,7 @@ def evaluating(size):
 
 
 def denoising(size):
-    return job_of(size, DENOISING.folds * size.predicting(DENOISING.method).cpu_seconds)
+    return job_of(size, FOLDS * sum(size.predicting(method).cpu_seconds for method in ("blend-fast", DENOISING.method)))
 
 
 def reporting(size):

@@ -24,5 +24,5 @@ def run(arguments: argparse.Namespace) -> None:
 
     with use_cores(cores.threads), as_store(arguments.sources, conversion) as path:
         method = MethodSettings(method=settings.method, seed=settings.seed)
-        count = denoise(Store(path), method, settings.folds, arguments.output)
+        count = denoise(Store(path), method, arguments.output)
     log.info("%s observed calls are probably wrong", f"{count:,}")

@@ -4,7 +4,7 @@ from charf.evaluate.settings import Evaluation
 
 SMALL_COHORT = 4_000_000  # calls; up to here the whole cohort is imputed, and again in repeats
 SMALL_BUDGET = 6_000_000  # calls over all the repeats of a small cohort
-MOST_REPEATS = 5
+MOST_REPEATS = 3
 SAMPLED_SHARE = 1 / 8
 LEAST_SAMPLE = 1_500_000  # calls
 MOST_HIDDEN = 720_000  # more calls in a repeat would add cost and no precision that matters

@@ -11,7 +11,8 @@ from charf.settings import Seed
 BEAGLE = "beagle"
 PATTERNS = ("own", "mcar", "mar", "mnar", "het-dropout", "chip")
 DOSAGE_FORMATS = ("rrblup", "gwaspoly")
-DENOISING_METHODS = ("blend", "blend-fast")  # the calibrated ones
+DENOISING_METHODS = ("blend", "blend-fast")  # a weaker method would take its own mistakes for errors
+FOLDS = 4  # turns in which denoising hides the observed calls
 
 
 class Scenario(NamedTuple):
@@ -20,7 +21,7 @@ class Scenario(NamedTuple):
 
 
 # Behind the stated error. Few calls are hidden, so that the task stays close to the real one.
-HEADLINE = Scenario("own", 0.03)
+HEADLINE = Scenario("own", 0.05)
 
 Rate = Annotated[float, Field(gt=0, le=0.9), must_be("a share above 0 and at most 0.9, such as 0.1")]
 
@@ -64,9 +65,6 @@ class Grid(Options):
 class Denoising(Options):
     """Denoising."""
 
-    folds: Annotated[int, Field(ge=2, le=32), must_be("a whole number from 2 to 32")] = Field(
-        8, description="turns in which the observed calls are hidden; each costs one imputation"
-    )
     method: Annotated[str, one_of(*DENOISING_METHODS)] = Field(
         DENOISING_METHODS[0], description=", ".join(DENOISING_METHODS)
     )
