@@ -6,8 +6,9 @@ The squared error over the slots is then the Gini impurity of the one kind and t
 
 import numpy as np
 
-from charf.kernels.bits import popcount, scramble
-from charf.kernels.jit import kernel, vector_kernel
+from charf.kernels.bits import scramble
+from charf.kernels.jit import kernel
+from charf.kernels.planes import inner_kernel, lowest_bit
 
 BINS = 64  # the occupied bins of a node fit in one word
 FEATURE, THRESHOLD, CHILD = range(3)  # a node's fields; the right child follows the left one
@@ -39,7 +40,7 @@ def assign_bins(features: np.ndarray, edges: np.ndarray, edge_count: np.ndarray,
                 counts[row] += values[row] > edge
 
 
-@kernel
+@inner_kernel
 def _tally(
     bins: np.ndarray,
     rows: np.ndarray,
@@ -64,7 +65,7 @@ def _tally(
     return occupied
 
 
-@vector_kernel
+@inner_kernel
 def _best_cut(
     histogram: np.ndarray, occupied: np.uint64, total: np.ndarray, left: np.ndarray, min_leaf: int
 ) -> tuple[float, int]:
@@ -74,14 +75,14 @@ def _best_cut(
         left[index] = total[index]
     remaining = occupied & ~_ONE
     while remaining:
-        place = popcount((remaining - _ONE) & ~remaining)
+        place = np.int64(lowest_bit(remaining))
         remaining &= remaining - _ONE
         for index in range(size + 1):
             left[index] -= histogram[place, index]
     best, threshold, below = -1.0, 0, 0
     remaining = occupied & ~_ONE
     while remaining:
-        place = popcount((remaining - _ONE) & ~remaining)
+        place = np.int64(lowest_bit(remaining))
         remaining &= remaining - _ONE
         if min_leaf <= left[size] <= total[size] - min_leaf:
             left_square, right_square = 0.0, 0.0
@@ -90,15 +91,15 @@ def _best_cut(
                 right_square += (total[index] - left[index]) ** 2
             score = left_square / left[size] + right_square / (total[size] - left[size])
             if score > best:
-                best, threshold = score, (below + np.int64(place) - 1) // 2
-        below = np.int64(place)
+                best, threshold = score, (below + int(place) - 1) // 2
+        below = int(place)
         for index in range(size + 1):
             left[index] += histogram[place, index]
             histogram[place, index] = 0
     return best, threshold
 
 
-@kernel
+@inner_kernel
 def _sum_node(rows: np.ndarray, weight: np.ndarray, slot: np.ndarray, amount: np.ndarray, total: np.ndarray) -> float:
     """Fill `total` and return the node's squared error."""
     size = len(total) - 1
@@ -115,7 +116,7 @@ def _sum_node(rows: np.ndarray, weight: np.ndarray, slot: np.ndarray, amount: np
     return error
 
 
-@kernel
+@inner_kernel
 def _partition(bins: np.ndarray, rows: np.ndarray, threshold: int) -> int:
     middle = 0
     for index in range(len(rows)):

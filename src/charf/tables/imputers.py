@@ -1,7 +1,7 @@
 """The loops as scikit-learn transformers."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -46,7 +46,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fill(self, X: Any) -> Any:
         """Return what `fit_transform` does, in less time and memory, by keeping no models for new rows."""
-        vars(self).pop("models_", None)
+        self.__dict__.pop("models_", None)
         return self._learn(X, None)
 
     def transform(self, X: Any) -> Any:
@@ -132,17 +132,23 @@ class _Iterated(Imputer):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class IterativeImputer(_Iterated):
-    """Start at random, then train one multi-output learner on the last imputation until that settles."""
+    """Start at random, then train one multi-output learner on the last imputation until that settles.
 
-    def _step(self) -> JointStep:
-        return JointStep(as_learner(self.learner))
+    `corruption` is the share of the observed inputs that training hides; 0 is the algorithm as published.
+    """
+
+    corruption: float = 0.2
+
+    def _samples(self) -> int | None:
+        return None
 
     def run(self, filling: Filling, seed: int, models: list[Model] | None = None) -> list[loops.Change]:
         def keep_last(latest: list[Model]) -> None:
             if models is not None:
                 models[:] = latest
 
-        step = self._step()
+        check_scalar(self.corruption, "corruption", Real, min_val=0, max_val=1)
+        step = JointStep(as_learner(self.learner), self.corruption, self._samples())
         return loops.iterative(filling, [step], self._stopping(by_probability=bool(step.samples)), seed, keep_last)
 
 
@@ -152,20 +158,29 @@ class ChainedImputer(_Iterated):
 
     `feed` is what the next learners see in a filled cell: its "best" value, its "probabilities", or a "draw".
     `max_inputs` limits each learner to the inputs that correlate best with its column.
+    `opening` is a cheaper learner that makes one pass first.
     """
 
+    opening: Any = None
     feed: Feed = "best"
     max_inputs: int | None = None
 
     def run(self, filling: Filling, seed: int, models: list[Model] | None = None) -> list[loops.Change]:
         if self.feed not in ("best", "probabilities", "draw"):
             raise CharfError(f"feed must be 'best', 'probabilities' or 'draw', not {self.feed!r}")
-        learner, gap_counts = as_learner(self.learner), filling.gaps.sum(axis=0)
-        inputs = screen(filling, self.max_inputs)
+        gap_counts, inputs = filling.gaps.sum(axis=0), screen(filling, self.max_inputs)
         order = np.argsort(gap_counts, kind="stable").tolist()
-        steps = [ColumnStep(learner, column, self.feed, inputs[column]) for column in order]
-        needed = [step for step in steps if gap_counts[step.column]]
-        history = loops.iterative(filling, needed, self._stopping(), seed, None if models is None else models.extend)
+        stopping, keep = self._stopping(), None if models is None else models.extend
+
+        def steps(learner: Any, with_gaps: bool = True) -> list[ColumnStep]:
+            columns = [column for column in order if bool(gap_counts[column]) == with_gaps]
+            return [ColumnStep(as_learner(learner), column, self.feed, inputs[column]) for column in columns]
+
+        as_learner(self.learner)  # a misspelt name is refused even where there is nothing to fill
+        history = []
+        if self.opening is not None:
+            history += loops.iterative(filling, steps(self.opening), replace(stopping, max_iter=1), seed, keep)
+        history += loops.iterative(filling, steps(self.learner), stopping, seed, keep)
         if models is not None:  # new rows may have gaps where this table has none
-            models += [step.train(filling, seed, 0) for step in steps if not gap_counts[step.column]]
+            models += [step.train(filling, seed, 0) for step in steps(self.learner, with_gaps=False)]
         return history

@@ -8,6 +8,7 @@ from charf.progress import log
 from charf.tables.delimited import Row, Sheet, content
 
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+_DECIMAL = re.compile(r"-?[0-9]+[.,][0-9]+")
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Body:
 
 def find_body(sheet: Sheet, has_header: bool) -> Body:
     read = [(row, [content(field) for field in row.fields]) for row in sheet.rows]
-    lines = [(row, cells) for row, cells in read if any(cells) and not _is_remark(cells)]
+    lines = [(row, cells) for row, cells in read if _holds_data(cells)]
     if not lines:
         raise CharfError("is empty")
     if has_header:
@@ -48,11 +49,17 @@ def find_body(sheet: Sheet, has_header: bool) -> Body:
                 f"column {place + 1} has no name in the header on line {header.line}. "
                 "Keep one row of names, or give --no-header if there is none."
             )
+    if (
+        2 * sum(name in cells or bool(_DECIMAL.fullmatch(name)) for name, cells in zip(names, columns, strict=False))
+        > width
+    ):
+        log.warning(f"Line {header.line} is taken for the header but looks like data. If it is, give --no-header.")
     return Body(names[:width], [row for row, _ in lines], columns)
 
 
-def _is_remark(cells: list[str]) -> bool:
-    return len(cells) == 1 and cells[0].startswith(("#", "```"))
+def _holds_data(cells: list[str]) -> bool:
+    """Blank rows, rules of dashes and remarks do not."""
+    return any(cell.strip("-") for cell in cells) and not (len(cells) == 1 and cells[0].startswith(("#", "```")))
 
 
 def _is_summary(lines: list[tuple[Row, list[str]]]) -> bool:

@@ -40,10 +40,8 @@ def procedural(filling: Filling, learner: Learner, rng: np.random.Generator) -> 
     rate = filling.gaps[gap_counts > 0].mean() if gap_counts.any() else NEW_ROW_GAP_RATE
     rows = np.argsort(gap_counts, kind="stable")[: max(complete, MIN_TRAINING_ROWS)]
     rows = np.tile(rows, math.ceil(CORRUPTED_ROWS / len(rows)))
-    truth = filling.values[rows]
-    hidden = filling.gaps[rows] | (rng.random(truth.shape) < rate)
-    inputs = filling.columns.widen(np.where(hidden, np.nan, truth), filling.means)
-    model = JointModel([train(learner, Examples(inputs, truth, filling.columns), rng)])
+    examples = Examples(filling.corrupted(rows, rate, rng), filling.values[rows], filling.columns)
+    model = JointModel([train(learner, examples, rng)])
     model.apply(filling)
     return model
 

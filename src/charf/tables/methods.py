@@ -7,26 +7,32 @@ from typing import Any, ClassVar
 from sklearn.utils import check_scalar
 
 from charf.tables.imputers import ChainedImputer, IterativeImputer, ProceduralImputer
-from charf.tables.learners import as_learner
-from charf.tables.steps import Feed, JointStep
+from charf.tables.steps import Feed
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ForestRidge(ChainedImputer):
-    """The default: a few chained passes of a forest blended with a ridge regression."""
+    """The default: a chained pass of ridge regressions, then one of forests blended with them."""
 
     learner: Any = "forest-ridge"
-    max_iter: int = 2
+    opening: Any = "ridge"
+    max_iter: int = 1
     feed: Feed = "probabilities"
     max_inputs: int | None = 128
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PARF(ProceduralImputer):
     """Procedural autoreplicative random forest."""
 
+    learner: Any = "component-forest"
 
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class ItARF(IterativeImputer):
     """Iterative autoreplicative random forest."""
+
+    learner: Any = "component-forest"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -68,8 +74,8 @@ class ProbabilisticARF(IterativeImputer):
     learner: Any = "tree"
     trees: int = 20
 
-    def _step(self) -> JointStep:
-        return JointStep(as_learner(self.learner), check_scalar(self.trees, "trees", Integral, min_val=1))
+    def _samples(self) -> int:
+        return check_scalar(self.trees, "trees", Integral, min_val=1)
 
     def sample(self, X: Any, count: int = 5) -> list[Any]:
         """Draw `count` imputations: categories by their probabilities, numbers by the spread among the trees."""

@@ -118,5 +118,5 @@ def _positions(frame: pd.DataFrame, categorical: str | Collection[Any] | None) -
     for name in () if categorical is None else categorical:
         if name not in names and name not in range(len(names)):
             raise CharfError(f"categorical names {name!r}, which is no column")
-        positions.add(names.index(name) if name in names else name)
+        positions.add(names.index(name) if name in names else int(name))
     return positions

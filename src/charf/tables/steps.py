@@ -28,6 +28,11 @@ class Filling:
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         return np.where(self.gaps, self.columns.draw(self.belief, self.spread, rng), self.values)
 
+    def corrupted(self, rows: np.ndarray | slice, rate: float, rng: np.random.Generator) -> np.ndarray:
+        """The inputs of some rows, with gaps added at random."""
+        hidden = rng.random(self.gaps[rows].shape) < rate
+        return np.where(hidden[:, self.columns.owner], self.means, self.inputs[rows])
+
     def copy(self) -> Self:
         return copy.deepcopy(self)
 
@@ -67,9 +72,12 @@ class JointStep:
     """Learn the last imputation from the table with its gaps. The first imputation is random.
 
     With `samples`, that many learners each train on their own draw from the last probabilities.
+    Each is also denied a share `corruption` of the observed cells. Without that it never sees a gap whose answer is
+    known, so it only repeats its own guesses.
     """
 
     learner: Learner
+    corruption: float
     samples: int | None = None
 
     def train(self, filling: Filling, seed: int, iteration: int) -> JointModel:
@@ -78,7 +86,8 @@ class JointStep:
             targets = filling.draw(np.random.default_rng([seed, index, iteration + 1])) if drawn else filling.values
             # The learner's own random numbers repeat in every iteration, so that the loop can settle.
             rng = np.random.default_rng([seed, index])
-            return train(self.learner, Examples(filling.inputs, targets, filling.columns), rng)
+            inputs = filling.corrupted(slice(None), self.corruption, rng)
+            return train(self.learner, Examples(inputs, targets, filling.columns), rng)
 
         return JointModel(cores.spread(member, range(self.samples or 1)))
 

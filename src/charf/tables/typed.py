@@ -19,7 +19,8 @@ from charf.tables.schema import MAX_CATEGORIES
 FEW_VALUES = 10  # whole numbers with no more values than this, which repeat, are scores or codes
 _GAPS_AMONG_NUMBERS = {"-", "--", "\N{EN DASH}", "na", "n/a", "nan", "null", "none", "nd", "n.a.", "n.d.", "missing"}
 _IDENTIFIER = re.compile(
-    r"(?i:(.*[ _.-])?id|id[ _.-].*|#?[fi]id|(sample|plot|animal|plant)(id)?|name|taxa|individual|accession)|.*[a-z]I[Dd]"
+    r"(?i:(.*[ _.-])?id|id[ _.-].*|#?[fi]id|(sample|plot|animal|plant)(id)?|name|taxa|individual|accession)"
+    r"|.*[a-z]I[Dd]"
 )
 
 

@@ -9,7 +9,7 @@ from charf.tables.learners.adapters import Adapter, Autoencoder
 from charf.tables.learners.base import ByKind, Learner
 from charf.tables.learners.boosting import Boosting
 from charf.tables.learners.forest import Forest
-from charf.tables.learners.linear import ForestAndRidge, PrincipalComponents, Ridge
+from charf.tables.learners.linear import ForestAndRidge, PrincipalComponents, Ridge, WithComponents
 
 
 def _library() -> ModuleType:
@@ -25,6 +25,7 @@ def _breiman_forest(resampling: Any) -> Forest:
 
 LEARNERS: dict[str, Callable[[], Learner]] = {
     "forest": Forest,
+    "component-forest": lambda: WithComponents(Forest(30, min_leaf=5, shrinkage=3)),
     "tree": lambda: Forest(trees=1),
     "forest-ridge": ForestAndRidge,
     "ridge": Ridge,

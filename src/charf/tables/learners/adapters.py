@@ -37,12 +37,13 @@ class Classified:
         )
 
     def _probabilities(self, inputs: np.ndarray) -> list[np.ndarray]:
-        given = self.model.predict_proba(inputs) if hasattr(self.model, "predict_proba") else None
-        if isinstance(given, list):
-            return given
-        if given is not None and len(self.varies) == 1 and given.shape[1] > 1:
-            return [given]
-        # A chain's probabilities cover only two classes per target, but its predictions cover all.
+        from sklearn.multioutput import ClassifierChain
+
+        # A chain gives probabilities only for targets of two classes, but predicts any.
+        if hasattr(self.model, "predict_proba") and not isinstance(self.model, ClassifierChain):
+            given = self.model.predict_proba(inputs)
+            if isinstance(given, list) or len(self.varies) == 1:
+                return given if isinstance(given, list) else [given]
         classes = self.model.predict(inputs).reshape(len(inputs), -1).astype(int)
         return [np.eye(len(self.meanings[target]))[row] for target, row in zip(self.varies, classes.T, strict=True)]
 
@@ -65,7 +66,9 @@ class Adapter(Learner):
             classes.append(codes)
             meanings.append(np.array([wide[codes == code, slots].mean(axis=0) for code in range(len(found))]))
         varies = np.flatnonzero([len(meaning) > 1 for meaning in meanings])
-        return Classified(self._fit(examples.inputs, np.column_stack(classes)[:, varies], rng), meanings, varies)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The number of unique classes")  # they are classes, however many
+            return Classified(self._fit(examples.inputs, np.column_stack(classes)[:, varies], rng), meanings, varies)
 
     def _fit(self, inputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> Any:
         from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor

@@ -13,7 +13,12 @@ from charf.tables.learners.base import Examples, Learner
 
 RESAMPLINGS = ("bootstrap", "stratified", "normal", "kernel")
 TREES_PER_CALL = 8
-MAX_DRAWS = 20_000  # rows per tree, which bounds a forest's time and memory on long tables
+FEW_DRAWS, MAX_DRAWS = 1000, 20_000
+
+
+def draws_per_tree(rows: int) -> int:
+    """As many as there are rows, but in a long table half, and never so many that time and memory run away."""
+    return min(rows, max(FEW_DRAWS, rows // 2), MAX_DRAWS)
 
 
 class Binning:
@@ -90,7 +95,7 @@ class Forest(Learner):
             strata = [np.flatnonzero(examples.targets == code) for code in np.unique(examples.targets)]
         else:
             strata = [np.arange(rows)]
-        share = min(1, MAX_DRAWS / rows)
+        share = draws_per_tree(rows) / rows
         drawn = np.hstack([rng.choice(part, (self.trees, math.ceil(share * len(part)))) for part in strata])
         return np.array([np.bincount(tree, minlength=rows) for tree in drawn], np.uint8)
 
@@ -107,7 +112,7 @@ class Forest(Learner):
     def _train_smoothed(self, examples: Examples, rng: np.random.Generator) -> Trees:
         binning, inputs = Binning(examples.inputs), examples.inputs.shape[1]
         density = Density(np.hstack([examples.inputs, examples.targets]), self.resampling == "kernel")
-        draws = min(len(examples.inputs), MAX_DRAWS)
+        draws = draws_per_tree(len(examples.inputs))
 
         def grow(tree_rng: np.random.Generator) -> Grove:
             sample = density.draw(draws, tree_rng)
@@ -135,7 +140,7 @@ class Density:
     def __init__(self, rows: np.ndarray, kernel: bool) -> None:
         count, dimensions = rows.shape
         mean = rows.mean(axis=0, keepdims=True)
-        root = np.linalg.qr(rows - mean, mode="r") / math.sqrt(count - 1)  # root.T @ root is the covariance
+        root = np.asarray(np.linalg.qr(rows - mean, mode="r")) / math.sqrt(count - 1)  # root.T @ root: the covariance
         bandwidth = (4 / (count * (dimensions + 2))) ** (1 / (dimensions + 4)) if kernel else 1
         self.centres = (rows if kernel else mean).astype(np.float32)
         self.root = (bandwidth * root).astype(np.float32)

@@ -1,14 +1,16 @@
 """Linear learners, and their blend with a forest."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from charf.tables.learners.base import Examples, Learner
+from charf.tables.learners.base import Examples, Learner, Predictor
 from charf.tables.learners.forest import Forest, Trees
 
 PENALTIES = np.logspace(-2, 4, 13)
+POWER_ITERATIONS = 4
+JUDGED_ROWS = 1500
 
 
 @dataclass(frozen=True)
@@ -20,23 +22,31 @@ class Linear:
         return inputs @ self.weights + self.intercept
 
 
+def judged_rows(examples: Examples) -> np.ndarray:
+    """The rows by whose errors a penalty or a weight is chosen: all, or an even sample of a long table."""
+    rows = len(examples.inputs)
+    return np.linspace(0, rows - 1, min(rows, JUDGED_ROWS)).round().astype(int)
+
+
 def fit_ridge(examples: Examples) -> tuple[Linear, np.ndarray]:
-    """The ridge regression with the least leave-one-out error, and its leave-one-out predictions."""
+    """The ridge regression with the least leave-one-out error, and those predictions for the `judged_rows`."""
     inputs, targets = examples.inputs.astype(float), examples.wide_targets.astype(float)
     input_mean, target_mean = inputs.mean(axis=0), targets.mean(axis=0)
     inputs -= input_mean
+    targets -= target_mean
     variances, axes = np.linalg.eigh(inputs.T @ inputs)
-    scores, centred = inputs @ axes, targets - target_mean
-    projected = scores.T @ centred
+    projected = axes.T @ (inputs.T @ targets)
+    judged = judged_rows(examples)
+    scores, answers = inputs[judged] @ axes, targets[judged]
     inverses = 1 / (variances + PENALTIES[:, None])
     leverages = inverses @ np.square(scores).T + 1 / len(inputs)
 
     def left_out_errors(choice: int) -> np.ndarray:
-        return (centred - scores @ (inverses[choice, :, None] * projected)) / (1 - leverages[choice, :, None])
+        return (answers - scores @ (inverses[choice, :, None] * projected)) / (1 - leverages[choice, :, None])
 
     best = min(range(len(PENALTIES)), key=lambda choice: np.square(left_out_errors(choice)).sum())
     weights = axes @ (inverses[best, :, None] * projected)
-    return Linear(weights, target_mean - input_mean @ weights), targets - left_out_errors(best)
+    return Linear(weights, target_mean - input_mean @ weights), target_mean + answers - left_out_errors(best)
 
 
 class Ridge(Learner):
@@ -61,6 +71,36 @@ class PrincipalComponents(Learner):
 
 
 @dataclass(frozen=True)
+class Extended:
+    components: Linear
+    predictor: Predictor
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        return self.predictor.predict(np.hstack([inputs, self.components.predict(inputs)], dtype=np.float32))
+
+
+@dataclass(eq=False, repr=False)
+class WithComponents(Learner):
+    """Offer a learner the inputs' leading principal components too.
+
+    A split on one column strands the rows that have a gap there, while a component places every row.
+    """
+
+    learner: Learner
+    components: int = 24
+
+    def train(self, examples: Examples, rng: np.random.Generator) -> Extended:
+        mean = examples.inputs.mean(axis=0, dtype=float)
+        centred = examples.inputs - mean
+        axes = rng.standard_normal((len(mean), min(self.components, len(mean))))
+        for _ in range(POWER_ITERATIONS):
+            axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
+        components = Linear(axes, -mean @ axes)
+        inputs = np.hstack([examples.inputs, components.predict(examples.inputs)], dtype=np.float32)
+        return Extended(components, self.learner.train(replace(examples, inputs=inputs), rng))
+
+
+@dataclass(frozen=True)
 class Blend:
     trees: Trees
     linear: Linear
@@ -77,11 +117,13 @@ class ForestAndRidge(Learner):
     trees: int = 32
 
     def train(self, examples: Examples, rng: np.random.Generator) -> Blend:
-        forest = Forest(self.trees)
+        forest = Forest(self.trees, shrinkage=5)
         weights = forest.resample(examples, rng)
         trees = forest.train_weighted(examples, weights, rng)
         linear, by_ridge = fit_ridge(examples)
-        by_trees = trees.average(examples.inputs, weights == 0)
+        judged = judged_rows(examples)
+        by_trees = trees.average(examples.inputs[judged], np.ascontiguousarray(weights[:, judged] == 0))
+        shortfall = examples.columns.widen(examples.targets[judged]) - by_trees
         disagreement = by_ridge - by_trees
-        share = np.vdot(disagreement, examples.wide_targets - by_trees) / (np.vdot(disagreement, disagreement) + 1e-12)
+        share = np.vdot(disagreement, shortfall) / (np.vdot(disagreement, disagreement) + 1e-12)
         return Blend(trees, linear, float(np.clip(share, 0, 1)))

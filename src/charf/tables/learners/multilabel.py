@@ -83,7 +83,7 @@ class RandomLabelsets(_MultiOutput):
 
 @dataclass(eq=False, repr=False)
 class DependencyNetwork(_MultiOutput):
-    """A conditional dependency network: each target given the inputs and the other targets, joined by Gibbs sampling."""
+    """A conditional dependency network: Gibbs sampling of each target given the inputs and the other targets."""
 
     estimator: Any
     sweeps: int = 10
@@ -91,13 +91,14 @@ class DependencyNetwork(_MultiOutput):
     random_state: int | None = None
 
     def fit(self, inputs: np.ndarray, targets: np.ndarray) -> Self:
-        self.modes_ = np.array([np.bincount(codes).argmax() for codes in targets.T])
+        # Tightly linked targets hardly leave where they start, so they start where the inputs alone put them.
+        self.starts_ = [clone(self.estimator).fit(inputs, codes) for codes in targets.T]
         self.models_ = [
             clone(self.estimator).fit(self._given(inputs, targets, target), codes)
             for target, codes in enumerate(targets.T)
         ]
         # All rows share the random numbers, so that a row's result does not depend on the rows beside it.
-        self.chances_ = np.random.default_rng(self.random_state).random((self.burn_in + self.sweeps, len(self.modes_)))
+        self.chances_ = np.random.default_rng(self.random_state).random((self.burn_in + self.sweeps, targets.shape[1]))
         return self
 
     @staticmethod
@@ -105,7 +106,7 @@ class DependencyNetwork(_MultiOutput):
         return np.hstack([inputs, np.delete(targets, target, axis=1)], dtype=np.float32)
 
     def predict_proba(self, inputs: np.ndarray) -> list[np.ndarray]:
-        state = np.tile(self.modes_, (len(inputs), 1))
+        state = np.column_stack([model.predict(inputs) for model in self.starts_])
         means = [np.zeros((len(inputs), len(model.classes_))) for model in self.models_]
         for sweep, chances in enumerate(self.chances_):
             for target, model in enumerate(self.models_):

@@ -1,0 +1,156 @@
+import csv
+import io
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from charf.cli import run
+from charf.tables import METHODS
+from charf.tables.delimited import Sheet, content
+
+FULL = "plot,variety,height,mass,score\n" + "".join(
+    f"{row:03},Alba,101.5,1250,1\n{row + 1:03},Brié,87.25,980,5\n" for row in range(1, 41, 2)
+)
+GAPS = {"003,Alba,": "003,,", "006,Brié,87.25": "006,Brié,", "1250,1\n010": ",1\n010", "5\n013": "\n013"}
+
+
+def with_gaps(marker=""):
+    text = FULL
+    for known, gap in GAPS.items():
+        text = text.replace(known, gap)
+    return re.sub(r"(?<=,)(?=[,\n])", marker, text)
+
+
+@pytest.fixture
+def fill(tmp_path, capsys):
+    """Return the output's bytes, or None if it was refused, and the messages."""
+
+    def fill(text, *flags):
+        source, output = tmp_path / "in.csv", tmp_path / "out.csv"
+        source.write_bytes(text if isinstance(text, bytes) else text.encode())
+        output.unlink(missing_ok=True)
+        status = run(["table", str(source), "-o", str(output), "--threads", "1", *flags])
+        assert output.exists() == (status == 0)
+        return output.read_bytes() if status == 0 else None, capsys.readouterr().err
+
+    return fill
+
+
+SAVED_AS = {
+    "plain": lambda text: text,
+    "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "old mac": lambda text: text.replace("\n", "\r"),
+    "no last line end": lambda text: text[:-1],
+    "tabs": lambda text: text.replace(",", "\t"),
+    "spaces after commas": lambda text: text.replace(",", ", "),
+    "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "excel hint": lambda text: "sep=|\n" + text.replace(",", "|"),
+    "titles": lambda text: "Trial of 2024,,,,\n# exported, unchecked\n\n" + text,
+    "totals": lambda text: text + "Total,,3775,,\n",
+    "empty rows": lambda text: text.replace("\n021", "\n,,,,\n  \n021") + "\n\n",
+    "rule": lambda text: text.replace("score\n", "score\n,,-,-,---\n"),
+    "trailing separator": lambda text: text.replace("\n", ",\n"),
+    "quoted names": lambda text: re.sub(r"(?m)^(\w+)", r'"\1 ""a"",\nb"', text),
+    "row names of R": lambda text: text.removeprefix("plot,"),
+    "percent": lambda text: text.replace("101.5", "101.5%").replace("87.25", "87.25%"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_only_the_gaps_change(fill, form):
+    assert fill(SAVED_AS[form](with_gaps()))[0] == SAVED_AS[form](FULL).encode()
+
+
+@pytest.mark.parametrize(("encoding", "flags"), [("cp1252", []), ("utf-16", ["--encoding", "utf-16"])])
+def test_encodings(fill, encoding, flags):
+    text = with_gaps().replace("008,Brié", "008,")
+    assert fill(text.encode(encoding), *flags)[0] == FULL.encode(encoding)
+
+
+@pytest.mark.parametrize(("marker", "flags"), [("NA", []), ("?", []), ('""', []), ("-9", ["--missing=-9"])])
+def test_gap_markers(fill, marker, flags):
+    assert fill(with_gaps(marker), *flags)[0] == FULL.encode()
+
+
+def test_columns_aligned_with_spaces(fill):
+    assert fill(with_gaps("NA").replace(",", "  "))[0] == FULL.replace(",", "  ").encode()
+
+
+def test_no_header(fill):
+    assert "--no-header" in fill(with_gaps().partition("\n")[2])[1]
+    assert fill(with_gaps().partition("\n")[2], "--no-header")[0] == FULL.partition("\n")[2].encode()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_fills_every_gap(fill, method):
+    output, messages = fill(with_gaps(), "--method", method)
+    assert all(cell for row in csv.reader(io.StringIO(output.decode())) for cell in row)
+    assert f"Filled 4 cells with {method}" in messages
+
+
+def test_identifiers_and_empty_columns_are_not_invented(fill):
+    rows = [f"{row},S{row},F{row % 2},,x,{row % 2}" for row in range(1, 13)]
+    table = "no,line,family_id,notes,constant,group\n" + "\n".join(rows) + "\n,,,,,1\n"
+    output, messages = fill(table)
+    assert output.decode().endswith("\n,,,,x,1\n")
+    assert "(empty): notes" in messages and "(row numbers): no" in messages
+
+
+def test_labels_that_look_like_gaps_or_numbers(fill):
+    table = "region,code,tag,treatment\n" + "NA,1.5,007,none\nEU,2.5,010,spray\n" * 8
+    output, _ = fill(table + ",,,none\n", "--not-missing", "NA", "--categorical", "code")
+    assert output.decode() == table + "NA,1.5,007,none\n"
+
+
+def test_a_label_with_a_separator_is_quoted_and_equal_accents_are_one_label(fill):
+    table = "town,group\n" + '"Évry, FR",a\nOslo,b\n' * 8 + '"E\u0301vry, FR",a\n'
+    assert fill(table + ",a\n")[0].decode() == table + '"Évry, FR",a\n'
+
+
+def test_grouped_thousands_are_read_where_the_file_proves_them(fill):
+    assert fill(with_gaps().replace("1250", '"1,250"'))[0].decode().count("101.5,1250,1") == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("a,b\n", "a header but no rows"),
+        ("a\n1\n2\n", "only one column"),
+        ("a,b,c\n1,2,3\n4,5\n", "line 3 has 2 cells, but line 1 has 3"),
+        ('a,b\n1,"2\n3,4\n', "line 2 opens a quote"),
+        ("a,,c\n1,2,3\n", "column 2 has no name"),
+        (FULL + FULL, "line 42 repeats line 1"),
+        (FULL.replace("004,Brié,87.25", "004,Brié,about 87"), "line 5, column 'height': 'about 87' is not a finite"),
+        (FULL.replace("004,Brié,87.25", "004,Brié,1e999"), "line 5, column 'height'"),
+        (FULL.replace("score\n", "score\n,,cm,g,points\n"), "line 2, column 'height': 'cm'"),
+        ("a;b\n1.250;x\n980;y\n", "line 2, column 'a': '1.250' has either a decimal mark or grouped"),
+        (FULL.encode("utf-16"), "--encoding utf-16"),
+        (b"PK\x03\x04\x14\x00", "Save it as CSV"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_a_refusal_names_the_cause(fill, text, message):
+    output, messages = fill(text)
+    assert output is None and message in messages
+
+
+def test_the_input_is_not_overwritten(tmp_path):
+    source = tmp_path / "in.csv"
+    source.write_text(with_gaps())
+    assert run(["table", str(source), "-o", str(source)]) == 1
+    assert source.read_text() == with_gaps()
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.lists(st.text('ab,;" \n', max_size=4), min_size=2, max_size=3), min_size=1, max_size=4))
+def test_fields_are_those_of_the_csv_module(tmp_path_factory, rows):
+    path = tmp_path_factory.getbasetemp() / "fields.csv"
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    sheet = Sheet.read(path, separator=",")
+    assert sheet.to_bytes() == path.read_bytes()
+    read = [list(map(content, row.fields)) for row in sheet.rows if len(row.fields) > 1]
+    assert read == [[cell.strip() for cell in row] for row in rows]
