@@ -101,3 +101,11 @@ def test_batches_of_a_cohort_give_the_cohort(tmp_path, impute, demo_vcf, shrink,
         for part in (slice(0, 25), slice(25, None))
     ]
     assert impute(*batches, threads=2).field("GP") == impute(demo_vcf).field("GP")
+
+
+def test_markers_parked_at_one_position_are_joined_by_name(tmp_path, impute, shrink, monkeypatch):
+    shrink(monkeypatch, 2000)
+    records = [f"Un 1 m{number} A {'CG'[number % 2]} . . . GT {number % 2}/{number % 3 // 2}" for number in range(150)]
+    vcf = impute(write(tmp_path / "1.vcf", "a", *records), write(tmp_path / "2.vcf", "b", *records[:0:-1]))
+    assert [record.site[2] for record in vcf.records] == [f"m{number}" for number in range(150)]
+    assert all(len(set(record.field("GT"))) == 1 for record in vcf.records)

@@ -24,17 +24,17 @@ cyvcf2.cyvcf2.set_htslib_log_level(0)  # faults are reported here, once
 
 def open_bcf(file: text.TextFile) -> Source:
     try:
-        reader = cyvcf2.VCF(str(file.path.resolve()))
+        with closing(cyvcf2.VCF(str(file.path.resolve()))) as reader:
+            lines = encode(reader.raw_header).split(b"\n")
     except Exception:  # cyvcf2 raises no narrower class
         raise CharfError(f"{file.path}: the BCF header is truncated or corrupt") from None
-    header, _ = read_header(encode(reader.raw_header).split(b"\n"), str(file.path))
-    return Source(file.path, header, _pieces(file, reader), unit="record")
+    return Source(file.path, read_header(lines, str(file.path))[0], _pieces(file), unit="record")
 
 
-def _pieces(file: text.TextFile, reader: cyvcf2.VCF) -> Iterator[text.Piece]:
+def _pieces(file: text.TextFile) -> Iterator[text.Piece]:
     lines: list[bytes] = []
     count = size = 0
-    with closing(reader):
+    with closing(cyvcf2.VCF(str(file.path.resolve()))) as reader:
         try:
             for record in reader:
                 lines.append(encode(str(record)))
@@ -102,4 +102,4 @@ class BcfWriter(IndexedVcfWriter):
             blocks = bgzf.BlockedFile.survey(target)  # htslib wraps even uncompressed BCF in blocks
             if not blocks or not bgzf.has_end_marker(target):
                 raise CharfError(f"{self.output}: writing was cut short; is the disk full?")
-            return blocks.read(0, blocks.size), count, contig_count
+            return blocks.read(0, blocks.size).tobytes(), count, contig_count

@@ -1,5 +1,6 @@
 """BGZF: gzip in independent blocks, so that it can be written, read and indexed in parts."""
 
+import itertools
 import os
 import struct
 from dataclasses import dataclass
@@ -28,11 +29,11 @@ class Blocks:
 
 def compress(text: bytes | memoryview) -> Blocks:
     view = memoryview(text)
-    blocks = []
-    for start in range(0, len(view), BLOCK_TEXT):
-        member = deflate.gzip_compress(view[start : start + BLOCK_TEXT], _LEVEL)[10:]  # without gzip's own header
-        blocks.append(_HEADER + struct.pack("<H", len(member) + len(_HEADER) + 1) + member)
-    return Blocks(b"".join(blocks), np.cumsum([0, *map(len, blocks)]), len(view))
+    starts = range(0, len(view), BLOCK_TEXT)
+    members = [memoryview(deflate.gzip_compress(view[start : start + BLOCK_TEXT], _LEVEL))[10:] for start in starts]
+    sizes = [len(_HEADER) + 2 + len(member) for member in members]  # BGZF's header replaces gzip's ten bytes
+    parts = ((_HEADER, struct.pack("<H", size - 1), member) for size, member in zip(sizes, members, strict=True))
+    return Blocks(b"".join(itertools.chain.from_iterable(parts)), np.cumsum([0, *sizes]), len(view))
 
 
 def is_block(start: bytes) -> bool:
@@ -71,22 +72,20 @@ class BlockedFile:
     def size(self) -> int:
         return int(self.text_starts[-1])
 
-    def read(self, start: int, stop: int) -> bytes:
-        """The text between two places in it."""
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """The text between two places in it. NumPy copies without the GIL, which bytes do not."""
         first = int(np.searchsorted(self.text_starts, start, "right")) - 1
         last = int(np.searchsorted(self.text_starts, min(stop, self.size)))
         bounds = (self.file_starts[first : last + 1] - self.file_starts[first]).tolist()
         sizes = np.diff(self.text_starts[first : last + 1]).tolist()
         if not sizes:
-            return b""
+            return np.empty(0, np.uint8)
         with self.path.open("rb") as file:
             file.seek(self.file_starts[first])
             data = memoryview(file.read(bounds[-1]))
         texts = [
-            memoryview(deflate.gzip_decompress(data[low:high], size))
+            np.frombuffer(deflate.gzip_decompress(data[low:high], size), np.uint8)
             for low, high, size in zip(bounds, bounds[1:], sizes, strict=False)
             if size
         ]
-        texts[-1] = texts[-1][: stop - self.text_starts[last - 1]]
-        texts[0] = texts[0][start - self.text_starts[first] :]
-        return b"".join(texts)
+        return np.concatenate(texts)[start - self.text_starts[first] : stop - self.text_starts[first]]

@@ -20,6 +20,7 @@ from charf.io.text import Piece
 from charf.kernels import vcf_lines
 
 GROUP_BYTES = 1 << 22
+CROWD = 100  # records of a file at one position
 
 
 def combine(
@@ -29,7 +30,7 @@ def combine(
     name = ", ".join(map(str, paths))
     check_samples(together.header.samples, name)
     file_of = np.repeat(np.arange(len(files)), [sum(map(len, file.parts)) for file in files])
-    order, starts_locus = _order(together, by_name=len(files) > 1)
+    order, starts_locus = _order(together, len(files))
     same_samples = all(file.header.samples == together.header.samples for file in files)
     joiner = None
     if same_samples and not np.any((np.diff(file_of[order]) != 0) & ~starts_locus[1:]):
@@ -75,27 +76,33 @@ def _concatenated(files: list[Staged]) -> Staged:
     return Staged(header, [part for file in files for part in file.parts])
 
 
-def _order(staged: Staged, by_name: bool) -> tuple[np.ndarray, np.ndarray]:
+def _order(staged: Staged, file_count: int) -> tuple[np.ndarray, np.ndarray]:
     """The records in sorted order, and which of those is the first at its locus. Ties keep the input's order."""
     declared = [key for kind, key in staged.header.declared if kind == "contig"]
     contig = staged.contig_numbers(list(dict.fromkeys(declared + staged.contigs)))
     position = staged.gather("position")
     name = np.zeros(len(position), np.int64)
-    if by_name:  # a marker without a position is known by its ID alone
-
-        def unplaced_ids(part: Part) -> list[str]:
-            return (
-                [] if part.position.all() else part.records().column(vcf_lines.ID, np.flatnonzero(part.position == 0))
-            )
-
-        first_seen: dict[str, int] = {}
-        ids = enumerate(itertools.chain(*spread(unplaced_ids, staged.parts)))
-        name[position == 0] = [
-            index if marker == "." else first_seen.setdefault(marker, index) for index, marker in ids
-        ]
+    if file_count > 1:  # an unmapped marker, at position 0 or parked with many others, is known by its ID alone
+        _, locus, crowd = np.unique(contig * (position.max() + 1) + position, return_inverse=True, return_counts=True)
+        unmapped = (position == 0) | (crowd[locus] > CROWD * file_count)
+        name[unmapped] = _number_names(staged.parts, unmapped)
     keys = np.stack([name, position, contig])
     order = np.lexsort(keys)
     return order, np.count_nonzero(np.diff(keys[:, order], prepend=-1), axis=0) > 0
+
+
+def _number_names(parts: list[Part], chosen: np.ndarray) -> list[int]:
+    def ids_of(work: tuple[Part, np.ndarray]) -> list[str]:
+        part, records = work
+        return part.records().column(vcf_lines.ID, records) if records.any() else []
+
+    first_seen: dict[str, int] = {}
+    ids = enumerate(itertools.chain.from_iterable(spread(ids_of, _by_part(parts, chosen))))
+    return [index if marker == "." else first_seen.setdefault(marker, index) for index, marker in ids]
+
+
+def _by_part(parts: list[Part], values: np.ndarray) -> Iterator[tuple[Part, np.ndarray]]:
+    return zip(parts, np.split(values, np.cumsum([len(part) for part in parts])[:-1]), strict=True)
 
 
 def _group_bounds(staged: Staged, order: np.ndarray, starts_locus: np.ndarray, joined: bool) -> np.ndarray:
@@ -125,7 +132,7 @@ def _distribute(parts: list[Part], order: np.ndarray, bounds: np.ndarray, bucket
             with (buckets / str(group)).open("ab") as bucket:
                 bucket.write(len(frame).to_bytes(8) + frame)
 
-    in_order(split, zip(parts, np.split(group_of, np.cumsum([len(part) for part in parts])[:-1]), strict=True), append)
+    in_order(split, _by_part(parts, group_of), append)
 
 
 def _bucket_lines(path: Path) -> list[bytes]:

@@ -10,7 +10,7 @@ from charf.io.text import TextFile
 from charf.io.vcf import open_vcf
 
 PLINK_SUFFIXES = (".bed", ".bim", ".fam")
-HAPMAP_HEADER = re.compile(rb'^"?rs[#.]?"?([\t ,;]) *"?alleles', re.IGNORECASE | re.MULTILINE)
+HAPMAP_HEADER = re.compile(rb'^[^\t\n,;]*?([\t ,;]) *"?alleles"?[\t ,;]+"?chr', re.IGNORECASE | re.MULTILINE)
 _OTHER_FORMATS = {
     codecs.BOM_UTF16_LE: "UTF-16 text; save it as UTF-8",
     codecs.BOM_UTF16_BE: "UTF-16 text; save it as UTF-8",

@@ -85,7 +85,7 @@ class _Table:
 
     def translate(self, piece: Piece) -> bytes:
         """One VCF line for each line, so that line numbers hold."""
-        text = decode(piece.load())
+        text = decode(bytes(piece.load()))
         lines = text.removesuffix("\n").split("\n") if text else []
         return encode("".join(f"{self._record(number, line)}\n" for number, line in enumerate(lines)))
 
@@ -136,13 +136,14 @@ def _genotypes(listed: str, calls: frozenset[str]) -> tuple[list[str], dict[str,
     for call in sorted(calls):
         letters = "N" if call.strip() in ("", "NA") else re.sub("[/|]", "", call.strip().upper())
         if len(letters) == 1:
-            letters = IUPAC[letters] if letters in IUPAC and letters not in alleles else letters * 2
+            coded = letters in IUPAC and letters not in alleles and (letters != "0" or "+" in alleles)
+            letters = IUPAC[letters] if coded else letters * 2
         numbers = []
         for letter in letters:
             if letter in alleles or letter in "ACGT+":
                 alleles += [letter] * (letter not in alleles)
                 numbers.append(str(alleles.index(letter)))
-            elif letter in "N-.?0":  # a dash is a deletion only where the alleles column lists it
+            elif letter in "NX-.?0":  # a dash is a deletion only where the alleles column lists it
                 numbers.append(".")
             else:
                 raise ValueError(f"the call {call[:40]!r} is not made of nucleotides or of the alleles {listed[:40]!r}")

@@ -67,8 +67,9 @@ class Header:
         """Take on another file's lines, but for those that this header has or declares in its own way."""
         present = set(self.lines)
         for line in other.lines:
-            declarations = Header([line], []).declared
-            if not (line in present or line.startswith("##fileformat=") or declarations.keys() & self.declared.keys()):
+            if line in present or line.startswith("##fileformat="):
+                continue
+            if not any(key in self.declared for key in Header([line], []).declared):
                 self.add(line)
 
     def values(self, key: str) -> list[str]:

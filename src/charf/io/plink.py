@@ -22,13 +22,14 @@ _MOST_HETEROZYGOUS = 0.02
 
 
 def open_plink(bed: Path, bim: Path, fam: Path) -> Source:
+    bed_file = text.TextFile(bed)
     people = list(_rows(fam))
     names = [row[1] for row in people]
     if len(set(names)) < len(names):
         names = [f"{row[0]}_{row[1]}" for row in people]
     check_samples(names, str(fam))
     contigs = [(contig, sum(1 for _ in rows)) for contig, rows in itertools.groupby(row[0] for row in _rows(bim))]
-    reader = _Bed(bed, len(people), sum(count for _, count in contigs))
+    reader = _Bed(bed_file, len(people), sum(count for _, count in contigs))
 
     header = Header(["##fileformat=VCFv4.2"], names)
     header.declare("INFO", "CM", "1", "Float", "Position in centimorgans")
@@ -49,13 +50,14 @@ def open_plink(bed: Path, bim: Path, fam: Path) -> Source:
 
 
 class _Bed:
-    def __init__(self, path: Path, sample_count: int, variant_count: int) -> None:
+    def __init__(self, bed: text.TextFile, sample_count: int, variant_count: int) -> None:
         from bed_reader import open_bed
 
-        with text.TextFile(path).open() as file:
+        path = bed.path
+        with bed.open() as file:
             if file.read(len(MAGIC)) != MAGIC:
                 raise CharfError(f"{path}: not a variant-major PLINK 1 file; `plink --make-bed` writes one")
-        size, expected = path.stat().st_size, len(MAGIC) + variant_count * -(-sample_count // 4)
+        size, expected = bed.size, len(MAGIC) + variant_count * -(-sample_count // 4)
         if size != expected:
             raise CharfError(
                 f"{path}: the file is truncated or belongs to other .bim and .fam files: it has {size:,} bytes,"

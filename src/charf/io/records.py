@@ -49,15 +49,16 @@ class ReadCalls:
 class Records:
     """The lines of a text that are not blank."""
 
-    def __init__(self, text: bytes) -> None:
-        self.text = text if text.endswith(b"\n") or not text else text + b"\n"
+    def __init__(self, text: bytes | memoryview) -> None:
+        self.has_last_break = text[-1:] in (b"\n", b"")
+        self.text = memoryview(text if self.has_last_break else bytes(text) + b"\n").toreadonly()
         self.bytes = np.frombuffer(self.text, np.uint8)
         breaks = np.flatnonzero(self.bytes == ord("\n"))
         table = np.zeros((len(breaks), lines.ROW_LENGTH), np.int64)
         lines.scan_lines(self.bytes, breaks, table)
         self.line_count = len(breaks)
         self.line = np.flatnonzero(table[:, lines.COLUMN_COUNT])
-        self.table = table[self.line]
+        self.table = table if len(self.line) == len(table) else table[self.line]
 
     def __len__(self) -> int:
         return len(self.table)
@@ -71,10 +72,10 @@ class Records:
         return self.table[:, lines.ALLELES]
 
     def whole(self, record: int) -> bytes:
-        return self.text[self.table[record, lines.CHROM] : self.table[record, lines.END]]
+        return self.text[self.table[record, lines.CHROM] : self.table[record, lines.END]].tobytes()
 
     def all_lines(self) -> list[bytes]:
-        return [self.text[start:stop] for start, stop in self.table[:, [lines.CHROM, lines.END]].tolist()]
+        return [self.text[start:stop].tobytes() for start, stop in self.table[:, [lines.CHROM, lines.END]].tolist()]
 
     def strings(self, starts: np.ndarray, stops: np.ndarray) -> str:
         """These stretches of the text, one after the other."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from charf.errors import CharfError
 from charf.io.arrays import CODEC, decompress
-from charf.io.header import Header
+from charf.io.header import FIXED_COLUMNS, Header
 from charf.io.ordered import in_order
 from charf.io.records import LineError, Reading, Records
 from charf.io.source import Source
@@ -118,15 +118,14 @@ def stage(source: Source, folder: Path, min_depth: int, min_gq: int, progress: C
 
 
 def _check(piece: Piece, reading: Reading, path: Path) -> _Checked:
-    text = piece.load()
-    records = Records(text)
+    records = Records(piece.load())
     checked = _Checked(records.line_count, piece.done)
     if not len(records):
         return checked
     records.check_sites(len(reading.samples))
     calls = records.read_calls(reading, width=2)
     records.check_genotype_count(calls.ploidy)
-    if not text.endswith(b"\n"):
+    if not records.has_last_break:
         _check_last_call(records)
 
     for ploidy in range(1, int(calls.ploidy.max()) + 1):
@@ -139,7 +138,7 @@ def _check(piece: Piece, reading: Reading, path: Path) -> _Checked:
     data = CODEC.encode(records.text)
     path.write_bytes(data)
     checked.part = Part(
-        path, hashlib.sha256(data).digest(), len(text), *records.contig_runs(), records.position.copy(),
+        path, hashlib.sha256(data).digest(), len(records.text), *records.contig_runs(), records.position.copy(),
         np.clip(records.table[:, REACH] - records.position + 1, 1, 2**31 - 1).astype(np.int32),
         records.allele_count.astype(np.int16), calls.ploidy.max(axis=1) > 0, calls.tally,
     )  # fmt: skip
@@ -149,18 +148,17 @@ def _check(piece: Piece, reading: Reading, path: Path) -> _Checked:
 def _check_last_call(records: Records) -> None:
     """A file typed by hand may lack its last line break, but so does one that was cut within its last call."""
 
-    def shape(cell: bytes) -> tuple[int, int]:
-        return len(re.findall(rb"[/|]", cell.partition(b":")[0])), len(re.findall(rb"[:,]", cell))
+    def copies(cell: bytes) -> int:
+        return len(re.split(rb"[/|]", cell.partition(b":")[0]))
 
-    *others, last = records.whole(-1).split(b"\t")[9:]
-    ploidy, values = shape(last)
-    called = [shape(cell) for cell in others if not cell.startswith(b".")]
-    earlier = [shape(records.whole(-2).rpartition(b"\t")[2])] if len(records) > 1 else []
-    fewer_alleles = bool(called + earlier) and all(ploidy < other for other, _ in called + earlier)
-    fewer_values = (
-        bool(called)
-        and all(values < other for same, other in called if same == ploidy)
-        and any(same == ploidy for same, _ in called)
-    )
-    if last.endswith(b",") or (not last.startswith(b".") and (fewer_alleles or fewer_values)):
-        raise LineError(records.line[-1], "the file is truncated: it ends in the middle of a call")
+    def values(cell: bytes) -> int:
+        return len(re.findall(rb"[^:,]+", cell))
+
+    *others, last = records.whole(-1).split(b"\t")[len(FIXED_COLUMNS) :]
+    called = [cell for cell in others if not cell.startswith(b".")]
+    earlier = [records.whole(-2).rpartition(b"\t")[2]] if len(records) > 1 else []
+    few_copies = copies(last) < min(map(copies, called + earlier), default=0)
+    few_values = values(last) < min((values(cell) for cell in called if copies(cell) == copies(last)), default=0)
+    if (few_copies or few_values) and not last.startswith(b"."):
+        cause = "the file is truncated in the middle of a call; if that call is whole, put a line break after it"
+        raise LineError(records.line[-1], cause)

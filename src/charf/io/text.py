@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import deflate
+import numpy as np
 
 from charf.errors import CharfError
 from charf.io import bgzf, limits
@@ -19,7 +20,7 @@ PIECE_BYTES = 1 << 22
 
 @dataclass(frozen=True)
 class Piece:
-    load: Callable[[], bytes]
+    load: Callable[[], bytes | memoryview]
     done: float  # the share of the file up to this piece's end
 
 
@@ -34,7 +35,7 @@ class TextFile:
             raise CharfError(f"{path}: {cause}")
         self.path = path
         self.size = path.stat().st_size
-        start = self._read_plain(0, 18)
+        start = self._read_plain(0, 18).tobytes()
         self.compressed = start.startswith(b"\x1f\x8b")
         self.blocked = bgzf.is_block(start)
 
@@ -72,23 +73,24 @@ class TextFile:
             cause = "corrupt: the compressed data are damaged"
         return CharfError(f"{self.path}, line {lines + 1}: the file is {cause}")
 
-    def _lines_starting(self, read: Callable[[int, int], bytes], start: int, stop: int) -> bytes:
+    def _lines_starting(self, read: Callable[[int, int], np.ndarray], start: int, stop: int) -> memoryview:
         """The lines that start in a range of bytes. One past the limit on length comes back cut, to be refused."""
-        with self._reporting_damage():
-            step = 1 << 16
-            text = read(start - 1, stop + step)
-            first = text.find(b"\n", 0, stop - start) + 1
-            while first and not (last := text.find(b"\n", stop - start) + 1):
-                more = read(start - 1 + len(text), start - 1 + len(text) + (step := step * 2))
-                if not more or len(text) > stop - start + limits.LINE_BYTES:
-                    return text[first:]
-                text += more
-        return text[first:last] if first else b""
+        size, beyond = stop - start, 1 << 16
+        while True:
+            with self._reporting_damage():
+                text = read(start - 1, stop + beyond)
+            starts = np.flatnonzero(text == ord("\n")) + 1
+            within = np.searchsorted(starts, size, "right")
+            if not within:
+                return memoryview(b"")
+            if within < len(starts):
+                return text[starts[0] : starts[within]].data
+            if len(text) <= size + beyond or beyond >= limits.LINE_BYTES:
+                return text[starts[0] :].data
+            beyond *= 4
 
-    def _read_plain(self, start: int, stop: int) -> bytes:
-        with self.path.open("rb") as file:
-            file.seek(start)
-            return file.read(stop - start)
+    def _read_plain(self, start: int, stop: int) -> np.ndarray:
+        return np.fromfile(self.path, np.uint8, max(0, min(stop, self.size) - start), offset=start)
 
     @contextmanager
     def _reporting_damage(self) -> Iterator[None]:

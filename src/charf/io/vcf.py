@@ -25,7 +25,7 @@ def read_header(raw_lines: Iterable[bytes], name: str) -> tuple[Header, int]:
         if (size := size + len(raw)) >= limits.LINE_BYTES:
             raise CharfError(f"{place}: the header is longer than the limit of {limits.LINE_BYTES >> 20} MiB")
         line = decode(raw.removeprefix(codecs.BOM_UTF8).strip())
-        if "\r#" in line:
+        if "\r#" in line or ("\r" in line and not line.startswith("##")):
             raise CharfError(f"{place}: lines end with a carriage return alone; save the file with Unix line ends")
         if line.upper().startswith(FIXED_COLUMNS[0]):
             return Header(_with_version(lines), _samples(line.split("\t"), place)), number

@@ -16,6 +16,33 @@ SOUND, FEW_COLUMNS, MANY_COLUMNS, MANY_FIELDS, NOT_GENOTYPE, UNKNOWN_ALLELE, HIG
 
 
 @kernel
+def _read_genotype(text: np.ndarray, at: int, end: int, alleles: np.ndarray) -> tuple[int, int, int, int, int, bool]:
+    """Return the fault, where GT ends, how many alleles it has and knows, the highest, and whether it is phased."""
+    copies = known = highest = 0
+    in_phase = True
+    at += text[at] == SLASH or text[at] == BAR  # VCF 4.4 may mark the first allele's phase
+    while copies < len(alleles):
+        allele, stop = (MISSING, at + 1) if text[at] == DOT else read_integer(text, at, end)
+        alleles[copies] = allele
+        copies, known, highest = copies + 1, known + (allele >= 0), max(highest, allele)
+        if stop == at or (text[stop] != SLASH and text[stop] != BAR):
+            whole = stop > at and (stop == end or text[stop] == COLON or text[stop] == TAB)
+            return SOUND if whole else NOT_GENOTYPE, stop, copies, known, highest, in_phase
+        in_phase, at = in_phase and text[stop] == BAR, stop + 1
+    return HIGH_PLOIDY, at, copies, known, highest, in_phase
+
+
+@kernel
+def _sum_of_list(text: np.ndarray, at: int, stop: int) -> int:
+    """-1 if it has no number."""
+    total = -1
+    while at < stop:
+        value, at = read_integer(text, at, stop)
+        total, at = total if value < 0 else max(total, 0) + value, at + 1
+    return total
+
+
+@kernel
 def read_calls(
     text: np.ndarray,
     table: np.ndarray,
@@ -62,25 +89,9 @@ def read_calls(
             while True:
                 start = at
                 if field == gt_field:
-                    at += text[at] == SLASH or text[at] == BAR  # VCF 4.4 may mark the first allele's phase
-                    while True:
-                        if text[at] == DOT:
-                            allele, at = MISSING, at + 1
-                        else:
-                            allele, at = read_integer(text, at, end)
-                            if allele < 0:
-                                return NOT_GENOTYPE, line, sample
-                            known, highest = known + 1, max(highest, allele)
-                        if copies == len(alleles):
-                            return HIGH_PLOIDY, line, sample
-                        alleles[copies] = allele
-                        copies += 1
-                        if text[at] != SLASH and text[at] != BAR:
-                            break
-                        in_phase &= text[at] == BAR
-                        at += 1
-                    if at < end and text[at] != COLON and text[at] != TAB:
-                        return NOT_GENOTYPE, line, sample
+                    fault, at, copies, known, highest, in_phase = _read_genotype(text, at, end, alleles)
+                    if fault:
+                        return fault, line, sample
                     if highest >= allele_count:
                         return UNKNOWN_ALLELE, line, sample
                 else:
@@ -91,10 +102,7 @@ def read_calls(
                         depth, quality = (value, quality) if field == dp_field else (depth, value)
                         zeros += value == 0 and at == start + 1
                     elif field == ad_field and min_depth > 0:
-                        while start < at:
-                            value, start = read_integer(text, start, at)
-                            read_sum = read_sum if value < 0 else max(read_sum, 0) + value
-                            start += 1
+                        read_sum = _sum_of_list(text, start, at)
                     elif field == flag_field:
                         flagged = read_integer(text, start, at)[0] > 0
                     elif field >= field_count and at > start:

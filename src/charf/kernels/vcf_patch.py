@@ -134,6 +134,53 @@ def _binomial(total: int, chosen: int) -> int:
 
 
 @kernel
+def _write_genotype(out: np.ndarray, to: int, genotypes: np.ndarray, sample: int, copies: int) -> int:
+    for copy in range(copies):
+        out[to], allele = DOT, np.int64(genotypes[sample, copy])
+        to = to + 1 if allele == MISSING else _write_integer(out, to, allele)
+        out[to], to = SLASH, to + 1
+    return to - 1
+
+
+@kernel
+def _write_decimals(out: np.ndarray, to: int, values: np.ndarray, start: int, stop: int, scale: float) -> int:
+    if start == stop:  # the dosage where there is no ALT
+        return _write_decimal(out, to, 0.0, scale)
+    for index in range(start, stop):
+        to = _write_decimal(out, to, np.float64(values[index]), scale)
+        out[to], to = COMMA, to + 1
+    return to - 1
+
+
+@kernel
+def _write_certain_dosages(
+    out: np.ndarray, to: int, genotypes: np.ndarray, sample: int, copies: int, allele_count: int
+) -> int:
+    for allele in range(1, max(allele_count, 2)):
+        count = 0
+        for copy in range(copies):
+            count += genotypes[sample, copy] == allele
+        to = _write_integer(out, to, count)
+        out[to], to = COMMA, to + 1
+    return to - 1
+
+
+@kernel
+def _write_certain_probabilities(
+    out: np.ndarray, to: int, genotypes: np.ndarray, sample: int, copies: int, allele_count: int
+) -> int:
+    index = 0
+    for copy in range(copies):
+        allele, rank = genotypes[sample, copy], 0  # its place if the call's alleles were sorted
+        for other in range(copies):
+            rank += genotypes[sample, other] < allele + (other < copy)
+        index += _binomial(allele + rank, rank + 1)
+    for genotype in range(_binomial(allele_count + copies - 1, copies)):
+        out[to], out[to + 1], to = ZERO + (genotype == index), COMMA, to + 2
+    return to - 1
+
+
+@kernel
 def _write_calls(
     out: np.ndarray,
     to: int,
@@ -180,47 +227,24 @@ def _write_calls(
                     at, to = at + 1, to + 1
                 more = at < end and text[at] == COLON
                 at += more
+            certain = to == start and known == copies
             if field == gt_field:
                 for place in range(start, to):
                     dots, digits = dots + (out[place] == DOT), digits + (ZERO <= out[place] <= ZERO + 9)
                 if dots and known == copies and fill < 0:  # a half call whose known allele is all that the sample has
                     flag = FILLED
                 if flag != DOUBTFUL or (digits and not known):
-                    to = start
-                    for copy in range(copies):
-                        out[to] = DOT
-                        to = _write_integer(out, to, np.int64(genotypes[sample, copy])) if known else to + 1
-                        out[to], to = SLASH, to + 1
-                    to -= 1
+                    to = _write_genotype(out, start, genotypes, sample, copies)
             elif field == flag_field and (flag != DOUBTFUL or to == start):
                 out[start], to = ZERO + flag, start + 1
-            elif fill >= 0 and (field == ds_field) | (field == gp_field):
-                to, is_ds = start, field == ds_field
-                bounds = (dosage_offset[fill], dosage_offset[fill + 1]) if is_ds else (offset[fill], offset[fill + 1])
-                out[to], out[to + 1] = ZERO, COMMA  # the dosage where there is no ALT
-                for value in range(*bounds):
-                    chance = np.float64(dosage[value] if is_ds else probability[value])
-                    to = _write_decimal(out, to, chance, 1e3 if is_ds else 1e4)
-                    out[to], to = COMMA, to + 1
-                to = max(to - 1, start + 1)
-            elif field == ds_field and to == start and known == copies and plan[ALL_DS]:
-                for allele in range(1, max(allele_count, 2)):
-                    count = 0
-                    for copy in range(copies):
-                        count += genotypes[sample, copy] == allele
-                    to = _write_integer(out, to, count)
-                    out[to], to = COMMA, to + 1
-                to -= 1
-            elif field == gp_field and to == start and known == copies and plan[ALL_GP]:
-                index = 0
-                for copy in range(copies):
-                    allele, rank = genotypes[sample, copy], 0
-                    for other in range(copies):
-                        rank += genotypes[sample, other] < allele + (other < copy)
-                    index += _binomial(allele + rank, rank + 1)
-                for genotype in range(_binomial(allele_count + copies - 1, copies)):
-                    out[to], out[to + 1], to = ZERO + (genotype == index), COMMA, to + 2
-                to -= 1
+            elif field == ds_field and fill >= 0:
+                to = _write_decimals(out, start, dosage, dosage_offset[fill], dosage_offset[fill + 1], 1e3)
+            elif field == gp_field and fill >= 0:
+                to = _write_decimals(out, start, probability, offset[fill], offset[fill + 1], 1e4)
+            elif field == ds_field and certain and plan[ALL_DS]:
+                to = _write_certain_dosages(out, to, genotypes, sample, copies, allele_count)
+            elif field == gp_field and certain and plan[ALL_GP]:
+                to = _write_certain_probabilities(out, to, genotypes, sample, copies, allele_count)
             if to == start:
                 out[to], to = DOT, to + 1
             out[to], to = COLON, to + 1
