@@ -12,4 +12,4 @@ seed: 0
 
 # ChARF. Lists, such as [1, 3, 5, 8, 10] and [0, 1, 3, 5], are searched for the best pair.
 window_size: auto # Δ
-stacked_windows: 3 # ν
+stacked_windows: 8 # ν

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from charf import CharfError
-from charf.config import DEMO, Config, read_config
+from charf.config import DEMO, Config, key_lines, read_config
 from charf.options import Options
 
 ROOT = Path(__file__).parents[1]
@@ -77,9 +77,9 @@ def test_values_as_people_type_them(read, line, key, value):
         (COHORT + "  maize: other.vcf", "line 3: maize is set twice"),
         (COHORT + "  2024_01: other.vcf", "line 3: put the name 2024_01 in quotes"),
         (COHORT + "  ../up: other.vcf", "line 3: cohorts.../up cannot name a folder"),
-        (COHORT + "  wheat:", "line 3: cohorts.wheat must be a path"),
+        (COHORT + "  wheat:", "line 3: cohorts.wheat has no value"),
         ("cohorts: maize.vcf.gz", "line 1: cohorts must hold indented `key: value` lines"),
-        ("cohorts:", "line 1: cohorts cannot be empty"),
+        ("cohorts:", "line 1: cohorts has no value"),
         ("seed: 1", "config: cohorts is required"),
     ],
 )
@@ -93,3 +93,13 @@ def test_a_pattern_names_files_in_the_order_of_their_numbers(read):
         Path(f"chr{number}.vcf").touch()
     files = read("cohorts:\n  2024: chr*.vcf").cohorts["2024"]
     assert [file.name for file in files] == ["chr1.vcf", "chr2.vcf", "chr10.vcf"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"cohorts:\n\tmaize: a.vcf", "line 2: not valid YAML"), ("outdir: maïs".encode("cp1252"), "not UTF-8")],
+)
+def test_a_file_that_is_not_yaml_is_named_with_its_place(tmp_path, content, message):
+    (tmp_path / "my.yaml").write_bytes(content)
+    with pytest.raises(CharfError, match=message):
+        key_lines(tmp_path / "my.yaml")

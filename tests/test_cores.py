@@ -47,6 +47,23 @@ def test_one_block_fills_every_core():
     assert sorted(places[0]) == [0, 1, 2, 3]
 
 
+@pytest.mark.parametrize("cores", [2, 3, 8])
+def test_deeply_nested_loops_finish(cores):
+    crowd, totals = Crowd(), []
+
+    def total(depth):
+        return sum(spread(total, [depth - 1, 0, depth - 1][: depth + 1])) if depth else crowd.visit(1)
+
+    def run():
+        with use_cores(cores):
+            totals.extend(total(5) for _ in range(4))
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join(60)
+    assert totals == [47] * 4 and crowd.most <= cores
+
+
 def test_large_blocks_run_fewer_at_a_time():
     crowd = Crowd()
     with use_cores(4):

@@ -76,7 +76,7 @@ def _impute_matrix(matrix: Any, contig: Any, position: Any, settings: _MatrixSet
     except (TypeError, ValueError) as error:
         raise CharfError(f"The matrix must hold only numbers: {error}") from None
     if np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     dosage = _dosage_of(values, settings.ploidy)
     order, contig, position = _genome_order(len(dosage), contig, position)
     marker, sample, probability = _predict(dosage[order], contig, position, settings)

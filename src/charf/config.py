@@ -33,7 +33,7 @@ def _path(value: Any) -> Path:
 
 
 def _files(value: Any) -> list[Path]:
-    files = []
+    files: list[Path] = []
     for path in map(_path, value if isinstance(value, list) else [value]):
         matches = [] if path.exists() else glob.glob(str(path))  # noqa: PTH207  (Path.glob takes no absolute pattern)
         files += map(Path, sorted(matches, key=_natural_order)) if matches else [path]
@@ -61,8 +61,8 @@ class Config(Conversion, Method, Comparison, Output, Cluster):
     outdir: Annotated[Path, BeforeValidator(_path)] = Path("results")
     window_size: Annotated[tuple[CountOrAuto, ...], listed, some] = (MethodSettings.window_size,)
     stacked_windows: Annotated[tuple[CountOrZero, ...], listed, some] = (MethodSettings.stacked_windows,)
-    evaluation: Annotated[Evaluation, section] = Evaluation()
-    filter: Annotated[SiteFilter, section] = SiteFilter()
+    evaluation: Annotated[Evaluation, section] = Evaluation.checked({})
+    filter: Annotated[SiteFilter, section] = SiteFilter.checked({})
     dosage_matrix: Annotated[tuple[Annotated[str, one_of(*DOSAGE_FORMATS)], ...], listed] = ()
     denoise: Annotated[str, one_of("none", "list", "correct")] = "none"
     job_cpu_minutes: Annotated[float, Field(gt=0), must_be("a number above 0")] = 240
@@ -83,12 +83,12 @@ def read_config(merged: Mapping[str, Any], overrides: Mapping[str, Any], files: 
 
     Snakemake merges mappings, but cohorts that are named on its command line replace those of the default file.
     """
-    lines = {path: f"{file}, line {line}: " for file in files for path, line in _key_lines(Path(file))}
+    lines = {path: f"{file}, line {line}: " for file in files for path, line in key_lines(Path(file)).items()}
     values = {**merged, **({"cohorts": overrides["cohorts"]} if "cohorts" in overrides else {})}
     return Config.checked(values, lambda path: f"{lines.get(path, 'config: ')}{'.'.join(path)}")
 
 
-def _key_lines(file: Path) -> Iterator[tuple[KeyPath, int]]:
+def key_lines(file: Path) -> dict[KeyPath, int]:
     """Every key of a file and its line. YAML would pass over a repeated key, and read the name 2024_01 as 202401."""
 
     def walk(node: Any, parents: KeyPath) -> Iterator[tuple[KeyPath, int]]:
@@ -103,5 +103,10 @@ def _key_lines(file: Path) -> Iterator[tuple[KeyPath, int]]:
             yield (*parents, key.value), line
             yield from walk(value, (*parents, key.value))
 
-    if file.suffix != ".json":
-        yield from walk(yaml.compose(file.read_bytes(), yaml.SafeLoader), ())
+    try:
+        return {} if file.suffix == ".json" else dict(walk(yaml.compose(file.read_bytes(), yaml.SafeLoader), ()))
+    except yaml.MarkedYAMLError as error:
+        mark = error.context_mark or error.problem_mark
+        raise CharfError(f"{file}, line {mark.line + 1 if mark else 1}: not valid YAML: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise CharfError(f"{file} is not UTF-8 text. Save it as that.") from error

@@ -1,5 +1,6 @@
 """One budget of cores per process, shared by the blocks of a run and the loops inside them."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
@@ -15,7 +16,8 @@ class _Budget:
         self.cores = cores
         self.abandoned = False
         self.idle = threading.Semaphore(cores)
-        self.helpers = ThreadPoolExecutor(cores, thread_name_prefix="charf")
+        # A helper that waits for its own helpers keeps its thread but not its core, so threads must never run out.
+        self.helpers = ThreadPoolExecutor(sys.maxsize, thread_name_prefix="charf")
 
 
 _budget = _Budget(1)
@@ -102,12 +104,20 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
         finally:
             budget.idle.release()
 
-    with one_core():
-        drain()
+    def join() -> None:
         budget.idle.release()  # lend this core to the helpers' own loops while waiting for them
         try:
-            for helper in helpers:
-                helper.result()
+            for helper in helpers:  # helpers may still add others
+                helper.exception()
         finally:
             budget.idle.acquire()
+
+    with one_core():
+        try:
+            drain()
+        finally:
+            if helpers:
+                join()
+    for helper in helpers:
+        helper.result()
     return [results[index] for index in range(len(work))]

@@ -63,6 +63,8 @@ class Options(BaseModel):
         path = tuple(key for key in fault["loc"] if isinstance(key, str) and key != "[key]")
         if fault["type"] == "extra_forbidden":
             problem = f"is not a setting.{_suggestion(path[-1], cls._keys(path[:-1]))}"
+        elif fault["input"] is None:
+            problem = "has no value"
         elif fault["type"] == "value_error":
             problem = str(fault["ctx"]["error"])
         elif fault["type"] == "missing":

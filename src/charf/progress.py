@@ -85,5 +85,5 @@ class _Lines:
         if now - self.last_line >= SECONDS_BETWEEN_LINES and 0 < self.done < self.total:
             self.last_line = now
             left = timedelta(seconds=round((now - self.started) * (self.total / self.done - 1)))
-            amount = f" ({self.done:,} of {self.total:,} {self.unit})" if self.unit else ""
-            log.info("%s: %d%%%s, %s left", self.label, 100 * self.done // self.total, amount, left)
+            count = f" ({self.done:,} of {self.total:,} {self.unit})" if self.unit else ""
+            log.info("%s: %d%%%s, %s left", self.label, 100 * self.done // self.total, count, left)

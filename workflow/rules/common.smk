@@ -8,11 +8,15 @@ from snakemake.settings.types import DeploymentMethod
 sys.path.insert(0, str(ROOT / "src"))
 
 from charf import CharfError, __version__
-from charf.config import DEMO, read_config
+from charf.config import DEMO, key_lines, read_config
 from charf.engine import costs
 from charf.settings import Cluster, Conversion, Imputation, Output, SiteFilter
 
 try:
+    key_lines(CONFIG)  # Snakemake's own reader would not say where a fault is
+
+    configfile: CONFIG
+
     SETTINGS = read_config(config, workflow.config_settings.overwrite_config, workflow.configfiles[::-1])
 except CharfError as error:
     sys.exit(f"charf: error: {error}")

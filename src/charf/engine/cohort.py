@@ -35,8 +35,8 @@ class Markers:
         if len(several):
             seen = np.zeros((len(several), counted.shape[1]), bool)
             flag_alleles(genotypes, several, seen)
-            for allele in (0, 1):  # a monomorphic variant still has two
-                seen[seen.sum(axis=1) < 2, allele] = True
+            for spare in (0, 1):  # a monomorphic variant still has two
+                seen[seen.sum(axis=1) < 2, spare] = True
             two = np.flatnonzero(seen.sum(axis=1) == 2)
             other_allele[several[two]] = seen[two].argmax(axis=1)
             seen[two, other_allele[several[two]]] = False

@@ -107,7 +107,7 @@ def part_of(spans: Sequence[Span], part: int, parts: int) -> list[Span]:
     """The spans of one of several parts, counted from 1, that hold about as many variants each."""
     sizes = np.array([len(span) for span in spans], np.int64)
     owner = (2 * sizes.cumsum() - sizes) * parts // max(1, 2 * sizes.sum())
-    return [spans[index] for index in np.flatnonzero(owner == part - 1)]
+    return [span for span, its in zip(spans, owner, strict=True) if its == part - 1]
 
 
 def _record(folder: Path) -> dict | None:
