@@ -9,7 +9,7 @@ from charf.kernels.jit import kernel
 def keep_strongest(
     scores: np.ndarray, first_row: int, first_column: int, near: int, partners: np.ndarray, strength: np.ndarray
 ) -> None:
-    """Merge a tile into each row's partners and their scores, strongest first. Skip markers within `near` of the row's."""
+    """Merge a tile into each row's partners and their scores, best first. Skip markers within `near` of its own."""
     last = partners.shape[1] - 1
     for row in range(scores.shape[0]):
         weakest = strength[row, last]

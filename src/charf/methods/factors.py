@@ -17,6 +17,12 @@ def centred(dosage: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values, means
 
 
+def thinned(dosage: np.ndarray, samples: int) -> np.ndarray:
+    """At most so many evenly spaced samples."""
+    total = dosage.shape[1]
+    return dosage.take(np.arange(samples) * total // samples, axis=1) if total > samples else dosage
+
+
 def tiles(rows: int, columns: int) -> list[slice]:
     """Ranges of rows that are worth a thread each. There is at least one."""
     size = max(64, TILE_CELLS // max(columns, 1))

@@ -7,7 +7,7 @@ import numpy as np
 
 from charf.cores import spread
 from charf.kernels.ld import keep_strongest
-from charf.methods.factors import centred, refine_factors
+from charf.methods.factors import centred, refine_factors, thinned
 
 TILE_ROWS = 128
 TILE_COLUMNS = 2048
@@ -31,7 +31,7 @@ def strongest_partners(
 
     Correlations are measured on at most `samples` evenly spaced samples.
     """
-    values = _unit_rows(centred(_thinned(dosage, samples))[0])
+    values = _unit_rows(centred(thinned(dosage, samples))[0])
     return _search(lambda rows, columns: np.square(values[rows] @ values[columns].T), len(dosage), count, band, near)
 
 
@@ -41,7 +41,7 @@ def linked_partners(dosage: np.ndarray, count: int, *, near: int = 0, samples: i
     Across families LD mostly shows who is related, and true linkage cancels out, since its phase differs between
     them. But two relatives who are alike at a marker are alike at its neighbours too, whatever the phase.
     """
-    dosage = _thinned(dosage, samples)
+    dosage = thinned(dosage, samples)
     if dosage.shape[1] <= 2 * FAMILY:
         return strongest_partners(dosage, count, near=near)
     values, _ = centred(dosage)
@@ -79,11 +79,6 @@ def _places(within: np.ndarray, relatives: np.ndarray) -> np.ndarray:
     for _ in range(3):
         factors, variances = refine_factors(sharing, factors)
     return factors * np.sqrt(variances - np.float32(0.7) * variances[-1])
-
-
-def _thinned(dosage: np.ndarray, samples: int) -> np.ndarray:
-    total = dosage.shape[1]
-    return dosage.take(np.arange(samples) * total // samples, axis=1) if total > samples else dosage
 
 
 def _unit_rows(values: np.ndarray) -> np.ndarray:

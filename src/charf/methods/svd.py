@@ -52,7 +52,7 @@ def _classify(dosage: np.ndarray, ploidy: int, targets: np.ndarray, shrunk: np.n
     observed = values.copy()
     for _ in range(REFILLS):
         fitted = _refill(values, missing, shrunk)
-    # What each known call's estimate would be without it, as a line in its dosage plus normal noise.
+    # What each known call's estimate would be without it, as a line in its dosage plus heavy-tailed noise.
     leverage = np.minimum(np.square(shrunk).sum(axis=1), np.float32(0.95))
     left_out = (fitted - leverage * observed) / (1 - leverage) * ~missing
     spread_of_calls, shared, spread_of_estimates = (
@@ -63,8 +63,8 @@ def _classify(dosage: np.ndarray, ploidy: int, targets: np.ndarray, shrunk: np.n
 
     marker = np.repeat(np.arange(len(dosage)), np.count_nonzero(targets, axis=1))
     expected = (slope[:, None] * (np.arange(ploidy + 1) - means[:, None])).T.astype(np.float32)
-    misfit = np.square(fitted[targets] - expected[:, marker]) / (2 * noise[marker]).astype(np.float32)
-    chances = genotype_frequencies(dosage, ploidy).T[:, marker] * np.exp(np.maximum(misfit.min(axis=0) - misfit, -20))
+    misfit = np.square(fitted[targets] - expected[:, marker]) / noise[marker].astype(np.float32)
+    chances = genotype_frequencies(dosage, ploidy).T[:, marker] * (1 + misfit / 7) ** -4  # Student's t, 7 degrees
     return np.ascontiguousarray((chances / chances.sum(axis=0)).T)
 
 

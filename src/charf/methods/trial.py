@@ -8,13 +8,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from charf.cores import spread
+from charf.methods.factors import thinned
 from charf.methods.seam import MISSING, Block, Cohort, Model, survey
 
 HIDDEN_SHARE = 0.05
 HIDDEN_CALLS = 50_000  # about the most that a trial hides, in at least FEWEST_VARIANTS markers
 FEWEST_VARIANTS = 150
+LOCAL_SAMPLES = 4096
 PURPOSE = 7_001  # keeps these draws apart from those of anyone else who hides calls
-POWERS = np.geomspace(1 / 8, 4, 26)
+POWERS = np.geomspace(1 / 8, 4, 41, dtype=np.float32)
 
 Tunable = TypeVar("Tunable", bound=Model)
 
@@ -40,24 +42,25 @@ def sharpen(probabilities: np.ndarray, power: float) -> np.ndarray:
 
 
 class Trial:
-    """Pieces of a cohort, about `variants` variants in all, with some known calls hidden."""
+    """Pieces of a cohort, about `variants` variants in all of at most `samples` samples, with some known calls hidden."""
 
-    def __init__(self, cohort: Cohort, variants: int, seed: int, halo: int = 0) -> None:
+    def __init__(self, cohort: Cohort, variants: int, samples: int, seed: int, halo: int = 0) -> None:
+        self.sample_count = min(samples, cohort.sample_count)
         piece = max(FEWEST_VARIANTS, variants // max(1, len(cohort.spans)), 4 * halo)
         given = spread(lambda span: cohort.read(span, halo), survey(cohort.spans, variants, piece))
         markers = sum(len(block.span) for block in given)
-        every = max(1, markers // max(FEWEST_VARIANTS, int(HIDDEN_CALLS / HIDDEN_SHARE / cohort.sample_count)))
-        self.sample_count = cohort.sample_count
+        every = max(1, markers // max(FEWEST_VARIANTS, int(HIDDEN_CALLS / HIDDEN_SHARE / self.sample_count)))
         self.blocks: list[Block] = []
         self.targets: list[np.ndarray] = []
         truth = [np.empty(0, np.int8)]
         for block in given:
             rows = slice(block.core.start, block.core.stop, every)
-            hidden = np.zeros(block.dosage.shape, bool)
+            dosage = thinned(block.dosage, samples)
+            hidden = np.zeros(dosage.shape, bool)
             chance = block.rng(seed, PURPOSE).random(hidden[rows].shape, np.float32)
-            hidden[rows] = (chance < HIDDEN_SHARE) & (block.dosage[rows] != MISSING)
-            truth.append(block.dosage[hidden])
-            self.blocks.append(dataclasses.replace(block, dosage=np.where(hidden, np.int8(MISSING), block.dosage)))
+            hidden[rows] = (chance < HIDDEN_SHARE) & (dosage[rows] != MISSING)
+            truth.append(dosage[hidden])
+            self.blocks.append(dataclasses.replace(block, dosage=np.where(hidden, np.int8(MISSING), dosage)))
             self.targets.append(hidden)
         self.truth = np.eye(cohort.ploidy + 1, dtype=np.float32)[np.concatenate(truth)]
 
@@ -84,12 +87,15 @@ class Trial:
         return model, scores[tuple(getattr(model, field) for field in choices)][1]
 
     def _score(self, model: Model) -> tuple[float, float]:
-        """A smoothed count of errors, which is less noisy than the plain one, and the power of least Brier score."""
+        """A smoothed count of errors, which is less noisy than the plain one, and the power that promises as many."""
         predicted = np.concatenate(
             spread(lambda pair: model.predict(*pair), zip(self.blocks, self.targets, strict=True))
         )
+        errors = len(predicted) - self.truth[np.arange(len(predicted)), predicted.argmax(axis=1)].sum()
+        ratios = np.ascontiguousarray(predicted.T) / predicted.max(axis=1)
+        promised = np.array([(1 - 1 / (ratios**power).sum(axis=0)).sum() for power in POWERS])
         # The second term holds the power near 1 when few calls speak against that.
-        losses = [np.square(sharpen(predicted, power) - self.truth).sum() + np.log(power) ** 2 for power in POWERS]
+        losses = np.square(promised - errors) / (errors + 1) + np.square(np.log(POWERS))
         power = float(POWERS[np.argmin(losses)])
         return float(len(predicted) - (sharpen(predicted, min(3 * power, 8)) * self.truth).sum()), power
 
@@ -97,9 +103,9 @@ class Trial:
 def local_trial(cohort: Cohort, seed: int, halo: int) -> Trial:
     """For a method that learns from nearby markers: small beside the cohort, unless the cohort is small."""
     calls = np.clip(sum(map(len, cohort.spans)) * cohort.sample_count // 30, 200_000, 1_000_000)
-    return Trial(cohort, max(FEWEST_VARIANTS, int(calls) // cohort.sample_count), seed, halo)
+    return Trial(cohort, max(FEWEST_VARIANTS, int(calls) // cohort.sample_count), LOCAL_SAMPLES, seed, halo)
 
 
 def genome_trial(cohort: Cohort, seed: int) -> Trial:
     """For a method that compares samples over the whole genome, and learns that from the trial's own blocks."""
-    return Trial(cohort, int(np.clip(20_000_000 // cohort.sample_count, 1_000, 40_000)), seed)
+    return Trial(cohort, int(np.clip(20_000_000 // cohort.sample_count, 1_000, 40_000)), cohort.sample_count, seed)
