@@ -1,6 +1,8 @@
 """The command line. Only the chosen subcommand is imported."""
 
 import argparse
+import ctypes
+import gc
 import importlib
 import os
 import signal
@@ -36,7 +38,11 @@ def main() -> None:
     """The `charf` program: `run`, in a process set up for it."""
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
     signal.signal(signal.SIGTERM, _terminate)
-    sys.exit(run(sys.argv[1:]))
+    _keep_freed_memory()
+    gc.set_threshold(100_000)  # the libraries' imports would start a full collection again and again
+    status = run(sys.argv[1:])
+    gc.freeze()  # spares the last one
+    sys.exit(status)
 
 
 def run(words: Sequence[str]) -> int:
@@ -70,6 +76,14 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
             command.add_argument("--version", action="version", version=f"charf {__version__}")
             command.set_defaults(run=module.run)
     return parser
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns each large array to the system and faults the next one in, under a lock that all threads share."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        mallopt(trim_threshold, 64 << 20)
+        mallopt(mmap_threshold, 32 << 20)
 
 
 def _fail(message: str, status: int = 1) -> int:
