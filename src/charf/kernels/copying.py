@@ -5,15 +5,17 @@ import numpy as np
 from charf.kernels.donors import CERTAIN, GUESSED
 from charf.kernels.jit import vector_kernel
 from charf.kernels.lanes import LANES, filled, read, write
-from charf.kernels.phasing import MISMATCH, ONE, PER_STEP
+from charf.kernels.phasing import ONE, PER_STEP
 from charf.kernels.simd import read_bits, root, total
 
 VIEWS = 4  # of `weigh_views`
-GUESS_DISCOUNT = np.float32(0.7)
+GUESS_DISCOUNT = np.float32(0.97)  # a donor whose own call is missing has little to add
 
 
 @vector_kernel
-def run_both_ways(own: np.ndarray, panel: np.ndarray, switch: np.ndarray, sides: np.ndarray) -> None:
+def run_both_ways(
+    own: np.ndarray, panel: np.ndarray, switch: np.ndarray, mismatch: np.ndarray, sides: np.ndarray
+) -> None:
     """Set `sides`, 2 x markers x slots, to each slot's chance given the markers to the left, and to the right.
 
     `own` is the haplotype, with 0.5 where it is unknown. `switch[m]` is the chance of a switch just before marker m.
@@ -27,8 +29,8 @@ def run_both_ways(own: np.ndarray, panel: np.ndarray, switch: np.ndarray, sides:
         right = markers - 1 - left
         left_switch, right_switch = switch[np.uint64(left)], switch[np.uint64(right + 1)]
         left_stay, right_stay = filled((ONE - left_switch) / left_sum), filled((ONE - right_switch) / right_sum)
-        left_base, left_slope = _match(own[np.uint64(left)])
-        right_base, right_slope = _match(own[np.uint64(right)])
+        left_base, left_slope = _match(own[np.uint64(left)], mismatch[np.uint64(left)])
+        right_base, right_slope = _match(own[np.uint64(right)], mismatch[np.uint64(right)])
         lefts = rights = filled(0)
         for start in range(0, slots, LANES):
             chance = read(joint, start) * left_stay + filled(left_switch * share)
@@ -48,10 +50,10 @@ def run_both_ways(own: np.ndarray, panel: np.ndarray, switch: np.ndarray, sides:
 
 
 @vector_kernel
-def _match(allele: float) -> tuple[float, float]:
+def _match(allele: np.float32, mismatch: np.float32) -> tuple[np.float32, np.float32]:
     """The chance of an own allele is base + slope x the donor's stored allele."""
     sign = allele + allele - ONE
-    return ONE - allele + sign * MISMATCH, sign * PER_STEP
+    return ONE - allele + sign * mismatch, sign * (ONE - mismatch - mismatch) * PER_STEP
 
 
 @vector_kernel
@@ -75,10 +77,10 @@ def weigh_alleles(panel: np.ndarray, sides: np.ndarray, wanted: np.ndarray, vote
 
 @vector_kernel
 def weigh_views(panel: np.ndarray, sides: np.ndarray, wanted: np.ndarray, views: np.ndarray) -> None:
-    """Other readings of the same chances, as evidence for the blend. Per wanted marker they are the mean allele of
+    """Other readings of the same chances, as evidence for the blend.
 
-    the donors by their chance; the called donors by its square root; the called donors by its fourth root; and
-    then the share of the chance that called donors hold.
+    Per wanted marker: the mean allele of all donors by their chance; of called donors with a sure allele by its
+    square root; of called donors by its fourth root; and the share of the chance that called donors hold.
     """
     markers, slots = sides.shape[1], panel.shape[1]
     for index, marker in enumerate(wanted):
@@ -91,7 +93,9 @@ def weigh_views(panel: np.ndarray, sides: np.ndarray, wanted: np.ndarray, views:
             sharp, sharp_alleles = sharp + chance, sharp_alleles + chance * alleles
             called_share = called_share + chance * called
             chance = root(chance)
-            soft, soft_alleles = soft + chance * called, soft_alleles + chance * called * alleles
+            lean = alleles * filled(PER_STEP + PER_STEP) - filled(1)
+            sure = chance * called * (lean * lean * lean * lean + filled(0.001))
+            soft, soft_alleles = soft + sure, soft_alleles + sure * alleles
             chance = root(chance) * called
             flat, flat_alleles = flat + chance, flat_alleles + chance * alleles
         views[index, 0] = total(sharp_alleles) / (total(sharp) * np.float32(CERTAIN))
@@ -101,17 +105,20 @@ def weigh_views(panel: np.ndarray, sides: np.ndarray, wanted: np.ndarray, views:
 
 
 @vector_kernel
-def count_switches(
-    own: np.ndarray, panel: np.ndarray, switch: np.ndarray, sides: np.ndarray, switches: np.ndarray
+def count_events(
+    own: np.ndarray, panel: np.ndarray, switch: np.ndarray, mismatch: np.ndarray, sides: np.ndarray, events: np.ndarray
 ) -> None:
-    """Add the posterior chance of a switch just before each marker."""
+    """Add to `events`, 2 x markers, the posterior chances of a switch just before each marker, and of a mismatch."""
     markers, slots = len(own), panel.shape[1]
     for marker in range(markers):
-        base, slope = _match(own[marker])
-        ahead = joint = filled(0)
+        error = mismatch[marker]
+        base, slope = _match(own[marker], error)
+        ahead = joint = weights = filled(0)
         for start in range(0, slots, LANES):
             alleles = read_bits(panel, (marker >> 2) * slots + start, 8 * (marker & 3), CERTAIN)
-            chance = read(sides, (markers + marker) * slots + start) * (alleles * filled(slope) + filled(base))
-            ahead = ahead + chance
-            joint = joint + chance * read(sides, marker * slots + start)
-        switches[marker] += switch[marker] * total(ahead) / (total(joint) * np.float32(slots))
+            left, right = read(sides, marker * slots + start), read(sides, (markers + marker) * slots + start)
+            chance = right * (alleles * filled(slope) + filled(base))
+            ahead, joint, weights = ahead + chance, joint + chance * left, weights + left * right
+        per_joint = ONE / total(joint)
+        events[0, marker] += switch[marker] * total(ahead) * per_joint / np.float32(slots)
+        events[1, marker] += error * ((ONE - error) * total(weights) * per_joint - ONE) / (ONE - error - error)

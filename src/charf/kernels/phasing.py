@@ -13,10 +13,11 @@ from charf.kernels.jit import kernel, vector_kernel
 from charf.kernels.lanes import LANES, filled, read, write
 from charf.kernels.simd import read_bits, total
 
-MISMATCH = np.float32(3e-4)  # the chance that a copied allele differs from its donor's
-PER_STEP = np.float32((1 - 2 * MISMATCH) / CERTAIN)
+PER_STEP = np.float32(1 / CERTAIN)
+PATHS = 5  # drawn for each phase
 SEGMENT_HETS = 5  # more could underflow
 SEGMENT_MARKERS = 128
+SHORTEST = 0.7  # of the mean length
 ONE, HALF = np.float32(1), np.float32(0.5)
 
 
@@ -46,7 +47,7 @@ def cut_segments(
         if distance[marker] > limit or hets == SEGMENT_HETS or marker - bounds[count] == SEGMENT_MARKERS:
             count, hets = count + 1, 0
             bounds[count] = marker
-            limit = distance[marker] + length * (0.7 + 0.6 * uniform(seed, marker))
+            limit = distance[marker] + length * (SHORTEST + 2 * (1 - SHORTEST) * uniform(seed, marker))
     count += 1
     bounds[count] = len(calls)
     switch[0] = switch[count] = 1
@@ -57,8 +58,17 @@ def cut_segments(
     return count
 
 
+def most_segments(calls: np.ndarray, distance: np.ndarray, length: float) -> int:
+    """No row of `calls` is cut into more."""
+    markers, hets = calls.shape[1], np.count_nonzero(calls == 1, axis=1).max()
+    return min(markers, 2 + int(distance[-1] / (SHORTEST * length)) + hets // SEGMENT_HETS + markers // SEGMENT_MARKERS)
+
+
 @vector_kernel
-def run_forward(calls: np.ndarray, panel: np.ndarray, bounds: np.ndarray, switch: np.ndarray, forward: Forward) -> None:
+def run_forward(
+    calls: np.ndarray, panel: np.ndarray, mismatch: np.ndarray, bounds: np.ndarray, switch: np.ndarray, forward: Forward
+) -> None:
+    """`mismatch` is each marker's chance that a copied allele differs from its donor's."""
     slots = panel.shape[1]
     pairs, sums, totals = forward
     homozygous, entering = np.empty(slots, np.float32), np.empty(slots, np.float32)
@@ -82,7 +92,8 @@ def run_forward(calls: np.ndarray, panel: np.ndarray, bounds: np.ndarray, switch
                 call = calls[marker]
                 if call >= 0:
                     allele = read_bits(panel, (marker >> 2) * slots + start, 8 * (marker & 3), CERTAIN)
-                    allele = allele * filled(PER_STEP) + filled(MISMATCH)
+                    error = mismatch[np.uint64(marker)]
+                    allele = allele * filled((ONE - error - error) * PER_STEP) + filled(error)
                     if call == 1:
                         write(chance, hets * slots + start, allele)
                         write(slope, hets * slots + start, one - allele - allele)
@@ -122,20 +133,43 @@ def run_forward(calls: np.ndarray, panel: np.ndarray, bounds: np.ndarray, switch
 
 
 @kernel
-def draw_phase(
-    calls: np.ndarray,
+def choose_phase(
+    hets: np.ndarray,
     panel: np.ndarray,
     bounds: np.ndarray,
     switch: np.ndarray,
     forward: Forward,
     seed: int,
-    first_allele: np.ndarray,
+    own: np.ndarray,
 ) -> None:
-    """Draw a path of donor pairs backwards. At each heterozygous call, set the allele that suits the first donor."""
-    slots = panel.shape[1]
+    """Set both haplotypes in `own` at the heterozygous markers. Each is phased to the last as in most drawn paths."""
+    path = np.full((len(bounds) - 1, 2), 0)
+    flips = np.full(len(hets), 0)
+    for draw in range(PATHS):
+        path_seed = seed + ((draw + 1) << 32)
+        draw_path(panel.shape[1], switch, forward, path_seed, path)
+        segment, previous = 0, False
+        for index, marker in enumerate(hets):
+            while bounds[segment + 1] <= marker:
+                segment += 1
+            shift = 8 * (marker & 3)
+            first = np.int64(panel[marker >> 2, path[segment, 0]] >> shift) & CERTAIN
+            second = np.int64(panel[marker >> 2, path[segment, 1]] >> shift) & CERTAIN
+            allele = first > second if first != second else uniform(path_seed, marker) < HALF
+            flips[index] += allele != previous
+            previous = allele
+    allele = False
+    for index, marker in enumerate(hets):
+        allele ^= 2 * flips[index] > PATHS
+        own[0, marker], own[1, marker] = allele, not allele
+
+
+@kernel
+def draw_path(slots: int, switch: np.ndarray, forward: Forward, seed: int, path: np.ndarray) -> None:
+    """Draw each segment's pair of slots from the posterior, last segment first."""
     pairs, sums, totals = forward
     first = second = 0
-    for segment in range(len(bounds) - 2, -1, -1):
+    for segment in range(len(path) - 1, -1, -1):
         stay, enter = ONE - switch[segment + 1], switch[segment + 1] / np.float32(slots)
         base = segment * slots
         both_stay = stay * stay * pairs[(base + first) * slots + second]
@@ -150,12 +184,7 @@ def draw_phase(
                 if event >= one_stays:
                     first = _pick(sums, base, slots, uniform(seed, -3 * segment - 3) * totals[segment])
                 second = _pick(pairs, (base + first) * slots, slots, share * sums[base + first])
-        for marker in range(bounds[segment], bounds[segment + 1]):
-            if calls[marker] == 1:
-                shift = 8 * (marker & 3)
-                left = np.int64(panel[marker >> 2, first] >> shift) & CERTAIN
-                right = np.int64(panel[marker >> 2, second] >> shift) & CERTAIN
-                first_allele[marker] = left > right if left != right else uniform(seed, marker) < HALF
+        path[segment, 0], path[segment, 1] = first, second
 
 
 @kernel

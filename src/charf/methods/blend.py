@@ -1,88 +1,108 @@
 """The default method: haplotypes, forests and ridge regressions, weighed by how they do on the cohort's known calls."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from charf.cores import spread
 from charf.methods import MethodSettings, stacker
-from charf.methods.members import hmm
-from charf.methods.opinions import Opinions, Panel, prior_weights
-from charf.methods.seam import MISSING, Block, Cohort, Layout, Span, survey
+from charf.methods.members.hmm import FEWEST_SAMPLES, Rounds
+from charf.methods.opinions import Members, Opinions, sparse_samples
+from charf.methods.rehearsal import rehearse
+from charf.methods.seam import Block, Cohort, Layout, Span
 
 TASK_CALLS = 4096
-P = dict(rate=0.04, examples=50_000)
+REHEARSED_SHARE = 0.05  # of a large cohort
+WEAK = 0.45  # of the Brier score of the genotype frequencies: above it, the markers' order may be no help
+P = dict(x=0)
 
 
 @dataclass(frozen=True)
 class Effort:
-    haplotypes: hmm.Effort
+    dense: Rounds
+    sparse: Rounds
     trees: int
+    haplotype_trees: int
+    unphased_trees: int  # where there are no haplotypes
+    ridges: tuple[tuple[int, float], ...]
     halo: int
-    rehearsed_calls: int
+    rehearsed_calls: int  # at least, and at most four times as many
 
 
-FULL = Effort(hmm.Effort(7, 8, 32, 256, 6, 2), trees=12, halo=150, rehearsed_calls=1_200_000)
-FAST = Effort(hmm.Effort(4, 3, 32, 128, 4, 2), trees=4, halo=100, rehearsed_calls=500_000)
+FULL = Effort(Rounds(3, 12, 32, 0.1), Rounds(2, 4, 256, 0.15), 12, 12, 48, ((64, 0.2), (768, 0.7)), 150, 1_500_000)
+FAST = Effort(Rounds(2, 3, 32, 0.15), Rounds(1, 3, 128, 0.2), 0, 6, 12, ((96, 0.3),), 100, 500_000)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    members: Members
+    dense: stacker.Stacker
+    sparse: stacker.Stacker
+    loss: float  # on calls that the stacker had not seen, relative to that of the genotype frequencies
 
 
 @dataclass(frozen=True)
 class Blend:
-    parts: dict[Layout, tuple[Panel, stacker.Stacker]]
+    recipes: dict[Layout, Recipe]
     halo: int
     seed: int
 
     def predict(self, block: Block, targets: np.ndarray) -> np.ndarray:
-        if not targets.any():
-            return np.empty((0, block.ploidy + 1), np.float32)
-        panel, weights = self.parts[block.span.layout]
-        opinions = Opinions(block, targets, panel, block.rng(self.seed))
-        starts = range(0, len(opinions), TASK_CALLS)
-        return np.concatenate(spread(lambda at: weights.predict(opinions.features(slice(at, at + TASK_CALLS))), starts))
+        probabilities = np.empty((np.count_nonzero(targets), block.ploidy + 1), np.float32)
+        if not len(probabilities):
+            return probabilities
+        recipe, sparse = self.recipes[block.span.layout], sparse_samples(block.dosage)
+        opinions = Opinions(block, targets, sparse, recipe.members, block.rng(self.seed))
+
+        def combine(start: int) -> None:
+            calls = slice(start, start + TASK_CALLS)
+            features, in_sparse = opinions.features(calls), sparse[opinions.samples(calls)]
+            probabilities[calls] = recipe.dense.predict(features)
+            probabilities[calls][in_sparse] = recipe.sparse.predict(features[:, in_sparse])
+
+        spread(combine, range(0, len(probabilities), TASK_CALLS))
+        return probabilities
 
 
-def fit(cohort: Cohort, settings: MethodSettings, effort: Effort | None = None) -> Blend:
-    effort = effort or FULL
-    parts = {}
-    for layout in Layout:
-        if spans := [span for span in cohort.spans if span.layout is layout]:
-            panel = _choose_panel(cohort, layout, effort)
-            features, truth = rehearse(cohort, spans, panel, effort, settings.seed)
-            parts[layout] = (
-                panel,
-                stacker.train(features, truth, prior_weights(panel), np.random.default_rng(settings.seed)),
-            )
-    return Blend(parts, effort.halo, settings.seed)
+def fit(cohort: Cohort, settings: MethodSettings) -> Blend:
+    return _fit(cohort, FULL, settings.seed)
 
 
 def fit_fast(cohort: Cohort, settings: MethodSettings) -> Blend:
-    return fit(cohort, settings, FAST)
+    return _fit(cohort, FAST, settings.seed)
 
 
-def _choose_panel(cohort: Cohort, layout: Layout, effort: Effort) -> Panel:
-    phased = layout is not Layout.UNMAPPED and cohort.ploidy == 2 and cohort.sample_count >= hmm.FEWEST_SAMPLES
-    ridges = (
-        ((96, 0.3), (768, 0.7))
-        if layout is Layout.CHROMOSOME
-        else ((5000 if cohort.sample_count < 1200 else 1000, 0.7),)
-    )
-    return Panel(layout, effort.haplotypes if phased else None, effort.trees * (1 if phased else 4), ridges)
+def _fit(cohort: Cohort, effort: Effort, seed: int) -> Blend:
+    total = sum(map(len, cohort.spans))
+    calls = np.clip(REHEARSED_SHARE * total * cohort.sample_count, effort.rehearsed_calls, 4 * effort.rehearsed_calls)
+    recipes = {}
+    for layout in Layout:
+        if spans := [span for span in cohort.spans if span.layout is layout]:
+            share = int(calls * max(0.2, sum(map(len, spans)) / total))
+            recipe = _learn_recipe(cohort, spans, layout, effort, share, seed)
+            if layout is not Layout.UNMAPPED and recipe.loss > WEAK:
+                unordered = _learn_recipe(cohort, spans, Layout.UNMAPPED, effort, share, seed)
+                recipe = min(recipe, unordered, key=lambda rival: rival.loss)
+            recipes[layout] = recipe
+    return Blend(recipes, effort.halo, seed)
 
 
-def rehearse(
-    cohort: Cohort, spans: list[Span], panel: Panel, effort: Effort, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    variants = max(300, effort.rehearsed_calls // cohort.sample_count)
-    pieces = survey(spans, variants, max(300, variants // 4) if panel.layout is Layout.CHROMOSOME else None)
-    repeats = int(np.clip(variants // sum(map(len, pieces)), 1, 4))
-
-    def run(task: tuple[Span, int]) -> tuple[np.ndarray, np.ndarray]:
-        block = cohort.read(task[0], 50)
-        rng = block.rng(seed, 1 + task[1])
-        hidden = np.zeros(block.dosage.shape, bool)
-        hidden[block.core] = (block.dosage[block.core] >= 0) & (rng.random(hidden[block.core].shape) < P["rate"])
-        opinions = Opinions(replace(block, dosage=np.where(hidden, MISSING, block.dosage)), hidden, panel, rng)
-        return opinions.features(slice(None)), block.dosage[hidden]
-
-    features, truth = zip(*spread(run, [(piece, repeat) for piece in pieces for repeat in range(repeats)]), strict=True)
-    return np.concatenate(features, axis=1), np.concatenate(truth)
+def _learn_recipe(
+    cohort: Cohort, spans: Sequence[Span], layout: Layout, effort: Effort, calls: int, seed: int
+) -> Recipe:
+    ridges = effort.ridges if layout is Layout.CHROMOSOME else ((10_000, 0.7),)
+    if layout is not Layout.UNMAPPED and cohort.ploidy == 2 and cohort.sample_count >= FEWEST_SAMPLES:
+        trees = effort.trees if layout is Layout.CHROMOSOME else effort.unphased_trees // 2
+        members = Members(layout, (effort.dense, effort.sparse), trees, effort.haplotype_trees, ridges)
+    else:
+        members = Members(layout, None, effort.unphased_trees, 0, ridges)
+    examples = rehearse(cohort, spans, members, calls, effort.halo, seed)
+    prior, rng = members.prior(), np.random.default_rng(seed)
+    features, truth = examples.features[:, ~examples.sparse], examples.truth[~examples.sparse]
+    dense, loss = stacker.train(features, truth, prior, rng)
+    sparse = dense
+    if examples.sparse.any():
+        sparse, _ = stacker.train(examples.features[:, examples.sparse], examples.truth[examples.sparse], prior, rng)
+    frequencies = features[:, :, len(prior)]
+    return Recipe(members, dense, sparse, loss / (stacker.brier_score(frequencies, truth) + 1e-9))

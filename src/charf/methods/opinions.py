@@ -4,119 +4,156 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from charf.methods.linkage import centred, strongest_partners
+from charf.kernels.donors import CERTAIN
+from charf.methods.linkage import Partners, linked_partners, strongest_partners
 from charf.methods.members import forest, hmm, ridge
 from charf.methods.mode import genotype_frequencies
 from charf.methods.seam import Block, Layout
 from charf.methods.stacker import softmax
 
+SPARSE = 0.4  # of a well typed sample's calls, at most
 FLOOR = np.float32(1e-4)
 LOG_SCALE = 4  # brings log chances to the size of the other features
-P = dict(fill=1, pl=0.1, pw=0.5, wl=96, ww=1024, rfill=1, rounds=2, drop=())
+HET_REACHES = (4, 16, 64)  # markers to each side
+RIDGE_CALLS = 10_000_000  # in a window, at most
+P = dict(rounds=2, hf=1)
 
 
 @dataclass(frozen=True)
-class Panel:
-    """The members that suit a layout, and how hard each works."""
+class Members:
+    """Who is asked, and how hard each works."""
 
-    layout: Layout
-    haplotypes: hmm.Effort | None
-    trees: int
-    ridges: tuple[tuple[int, float], ...]  # window and penalty
+    layout: Layout  # how the markers are taken to lie
+    rounds: tuple[hmm.Rounds, hmm.Rounds] | None  # for dense and for sparse samples; None skips the haplotypes
+    trees: int  # per marker, on genotypes
+    haplotype_trees: int
+    ridges: tuple[tuple[int, float], ...]  # width and penalty
+
+    def prior(self) -> np.ndarray:
+        """The stacker's weights before it has seen a call, in the order of `Opinions.features`."""
+        weights = [0.3] + [2.0] * bool(self.trees) + [0.3] * len(self.ridges)
+        if self.rounds:
+            weights += [2.0] * 4 + [1.0]
+        return LOG_SCALE * np.array(weights) / sum(weights)
+
+
+def sparse_samples(dosage: np.ndarray) -> np.ndarray:
+    """The samples with far fewer calls than the well typed, as on a sparse chip. Some are always dense."""
+    called = np.count_nonzero(dosage >= 0, axis=0)
+    rank = min(len(called), int(np.clip(len(called) // 4, hmm.FEWEST_SAMPLES, 16)))
+    return np.asarray(called < SPARSE * np.sort(called)[-rank])
 
 
 class Opinions:
-    def __init__(self, block: Block, targets: np.ndarray, panel: Panel, rng: np.random.Generator) -> None:
-        dosage, self.ploidy = block.dosage, block.ploidy
-        known = dosage >= 0
-        self.marker, self.sample = (index.astype(np.int32) for index in np.nonzero(targets))
-        self.frequencies = genotype_frequencies(dosage, self.ploidy)
-        self.marker_called, self.sample_called = (
-            known.mean(axis=1, dtype=np.float32),
-            known.mean(axis=0, dtype=np.float32),
-        )
-        het = known & (dosage > 0) & (dosage < self.ploidy)
-        self.het_counts = np.zeros((len(dosage) + 1, dosage.shape[1]), np.int16)
-        np.cumsum(het, axis=0, out=self.het_counts[1:])
+    """The members' answers about the targets, in the order of `np.nonzero(targets)`."""
 
-        values, means = centred(dosage)
-        values += means[:, None]
-        self.evidence = filled = None
-        if panel.haplotypes:
-            evidence, self.inbred = hmm.gather_evidence(block, panel.haplotypes, rng)
-            self.evidence = evidence[targets[~known]]
-            if P["rfill"]:
-                values[~known] = evidence[:, 0]
-            if P["fill"]:
-                filled = dosage.copy()
-                filled[~known] = (
-                    np.rint(evidence[:, 0])
-                    if P["fill"] == 2
-                    else np.clip(evidence[:, 0] + rng.random(len(evidence), np.float32), 0, 2)
-                )
-        self.forest = None
-        if panel.trees:
-            flank, count, band = {
-                Layout.CHROMOSOME: (32 if self.ploidy == 2 else 12, 12, 300),
-                Layout.SCAFFOLDS: (4, 36, None),
-                Layout.UNMAPPED: (0, 36, None),
-            }[panel.layout]
-            partners = strongest_partners(dosage, count, band=band, near=flank)
-            self.forest = forest.predict(
-                dosage,
-                self.ploidy,
-                targets,
-                partners,
-                features=filled,
-                trees=panel.trees,
-                flank=flank,
-                seed=int(rng.integers(2**62)),
-            )
-        if not panel.haplotypes and panel.ridges:
+    def __init__(
+        self, block: Block, targets: np.ndarray, sparse: np.ndarray, members: Members, rng: np.random.Generator
+    ) -> None:
+        self.block, self.targets, self.members = block, targets, members
+        dosage, ploidy = block.dosage, block.ploidy
+        missing = dosage < 0
+        self.flat = np.flatnonzero(targets)
+        self.frequencies = genotype_frequencies(dosage, ploidy)
+        self.marker_missing = missing.mean(axis=1, dtype=np.float32, where=~sparse)
+        self.sample_missing = missing.mean(axis=0, dtype=np.float32)
+        self.het_counts = np.zeros((len(dosage) + 1, dosage.shape[1]), np.uint8)  # wraps round, as do its differences
+        np.cumsum((dosage > 0) & (dosage < ploidy), axis=0, dtype=np.uint8, out=self.het_counts[1:])
+
+        self.partners, self.flank = self._find_partners(sparse)
+        estimates = ridge.to_steps(np.arange(ploidy + 1), ploidy)[dosage]
+        drawn = None
+        if members.rounds:
+            self.phased = hmm.phase(block, sparse, *members.rounds, rng)
+            self.reading_rows = self.phased.place[targets[missing]]
+            self.haplotype_forest = self._ask_haplotype_forest(missing | sparse, rng)
+            expected = self.phased.readings[self.phased.place, 0, 0]
+            drawn = dosage.copy()  # a draw shows the forest's labels less than the best guess would
+            drawn[missing] = np.minimum(expected + rng.random(len(expected), np.float32), ploidy)
+        else:
+            expected = (self.frequencies @ np.arange(ploidy + 1)).repeat(np.count_nonzero(missing, axis=1))
             for _ in range(P["rounds"]):
-                values[~known] = ridge.predict(values, known, ~known, *panel.ridges[0])[:, 0].clip(0, self.ploidy)
-        self.ridges = [ridge.predict(values, known, targets, *shape) for shape in panel.ridges]
+                estimates[missing] = ridge.to_steps(expected, ploidy)
+                expected = self._ask_ridge(estimates, missing, *members.ridges[0])[:, 0]
+        estimates[missing] = ridge.to_steps(expected, ploidy)
+        self.ridges = [self._ask_ridge(estimates, targets, *shape) for shape in members.ridges]
+        self.forests = [self._ask_forest(dosage, ploidy, targets, drawn, members.trees, rng)] if members.trees else []
 
-    def __len__(self) -> int:
-        return len(self.marker)
+    def _find_partners(self, sparse: np.ndarray) -> tuple[Partners, int]:
+        """The markers that a marker's trees may split on: its partners, and so many to each side."""
+        dosage = self.block.dosage[:, ~sparse] if sparse.any() else self.block.dosage
+        if self.members.layout is Layout.UNMAPPED:
+            return linked_partners(dosage, 36), 0
+        if self.members.layout is Layout.SCAFFOLDS:
+            return strongest_partners(dosage, 36, near=4), 4
+        flank = 32 if self.block.ploidy == 2 else 12
+        return strongest_partners(dosage, 12, band=300, near=flank), flank
+
+    def _ask_forest(
+        self,
+        labels: np.ndarray,
+        ploidy: int,
+        targets: np.ndarray,
+        features: np.ndarray | None,
+        trees: int,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        seed = int(rng.integers(2**62))
+        return forest.predict(
+            labels, ploidy, targets, self.partners, features=features, trees=trees, flank=self.flank, seed=seed
+        )
+
+    def _ask_haplotype_forest(self, unlabelled: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Targets x 2: each haplotype's chance of the allele, learnt from the called alleles whose phase is clear."""
+        alleles = np.ascontiguousarray(self.phased.alleles.transpose(2, 0, 1)).reshape(len(unlabelled), -1)
+        features = (alleles > CERTAIN // 2).view(np.int8)
+        alleles -= CERTAIN // 5  # the unclear ones now come first
+        labels = features | -((alleles < 3 * CERTAIN // 5) | unlabelled.repeat(2, axis=1)).view(np.int8)
+        del alleles
+        targets = self.targets.repeat(2, axis=1)
+        return self._ask_forest(labels, 1, targets, features, self.members.haplotype_trees, rng)[:, 1].reshape(-1, 2)
+
+    def _ask_ridge(self, estimates: np.ndarray, targets: np.ndarray, width: int, penalty: float) -> np.ndarray:
+        samples = estimates.shape[1]
+        width = min(width, max(64, RIDGE_CALLS // samples), width if samples <= 1024 else 1024)
+        return ridge.predict(estimates, self.block.dosage, self.block.ploidy, targets, width, penalty)
+
+    def samples(self, calls: slice) -> np.ndarray:
+        return self.flat[calls] % self.targets.shape[1]
 
     def features(self, calls: slice) -> np.ndarray:
-        marker, sample = self.marker[calls], self.sample[calls]
-        copies = np.arange(self.ploidy + 1, dtype=np.float32)[:, None]
-        chances = [self.frequencies[marker].T]
-        context = [np.float32(1), self.marker_called[marker], self.sample_called[sample]]
-        if self.forest is not None:
-            chances.append(self.forest[calls].T)
-        if self.evidence is not None:
-            evidence, inbred = self.evidence[calls].T, self.inbred[sample]
-            for dosage, both in evidence[:8].reshape(4, 2, -1):
-                het = (dosage - 2 * both) * np.where(inbred, np.float32(0.05), np.float32(1))
-                chances.append(np.stack([1 - (dosage + het) / 2, het, (dosage - het) / 2]))
-            context += [evidence[8] / 2, evidence[9], inbred]
+        """Genotypes x calls x features: each member's log chance, its chance, and what says whom to trust."""
+        marker, sample = np.divmod(self.flat[calls], self.targets.shape[1])
+        copies = np.arange(self.block.ploidy + 1, dtype=np.float32)[:, None]
+        het = (copies > 0) & (copies < self.block.ploidy)
+        chances = [self.frequencies[marker].T, *(answer[calls].T for answer in self.forests)]
+        context = [np.ones(1), het, self.marker_missing[marker], self.sample_missing[sample]]
+        context += [
+            self._het_share(marker, sample, reach) * np.where(het, 1, -1).astype(np.float32) for reach in HET_REACHES
+        ]
         for expected, variance in (answer[calls].T for answer in self.ridges):
             distance = np.abs(copies - expected)
             chances.append(softmax(-distance * distance / (2 * variance + np.float32(0.05))))
             context += [distance, np.sqrt(variance)]
-        het = ((copies > 0) & (copies < self.ploidy)).astype(np.float32)
-        context.append(het)
-        for reach in (4, 16, 64):
-            first, last = np.maximum(marker - reach, 0), np.minimum(marker + reach + 1, len(self.het_counts) - 1)
-            context.append(
-                np.sqrt((self.het_counts[last, sample] - self.het_counts[first, sample]) / np.float32(2 * reach))
-                * (2 * het - 1)
-            )
+        if self.members.rounds:
+            *views, called_share = self.phased.readings[self.reading_rows[calls]].transpose(1, 2, 0)
+            first, second = self.haplotype_forest[calls].T
+            inbred = self.phased.inbred[sample]
+            chances += [_diploid_chances(*view, inbred) for view in (*views, (first + second, first * second))]
+            context += [*called_share, inbred, np.sqrt(self.phased.rates.mismatch[marker]) * 4]
         columns = [np.log(np.maximum(chance, 0) + FLOOR) / LOG_SCALE + 1 for chance in chances] + chances + context
-        features = np.empty((len(columns), self.ploidy + 1, len(marker)), np.float32)
+        features = np.empty((len(columns), len(copies), len(marker)), np.float32)
         for row, column in zip(features, columns, strict=True):
             row[:] = column
         return np.ascontiguousarray(features.transpose(1, 2, 0))
 
+    def _het_share(self, marker: np.ndarray, sample: np.ndarray, reach: int) -> np.ndarray:
+        """The root of the share of the sample's calls near the marker that are heterozygous."""
+        first, last = np.maximum(marker - reach, 0), np.minimum(marker + reach + 1, len(self.targets))
+        return np.sqrt((self.het_counts[last, sample] - self.het_counts[first, sample]) / np.float32(2 * reach))
 
-def prior_weights(panel: Panel) -> np.ndarray:
-    weights = (
-        [0.1]
-        + [0.2 if panel.haplotypes else 0.7] * bool(panel.trees)
-        + [0.2] * 4 * bool(panel.haplotypes)
-        + [0.05 if panel.haplotypes else 0.15] * len(panel.ridges)
-    )
-    return LOG_SCALE * np.array(weights) / sum(weights)
+
+def _diploid_chances(total: np.ndarray, both: np.ndarray, inbred: np.ndarray) -> np.ndarray:
+    """From the sum and the product of the haplotypes' chances. An inbred's two are nearly always the same."""
+    het = (total - 2 * both) * np.where(inbred, np.float32(0.05), np.float32(1))
+    return np.stack([1 - (total + het) / 2, het, (total - het) / 2])

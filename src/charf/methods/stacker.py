@@ -10,7 +10,7 @@ import numpy as np
 
 from charf.cores import spread
 
-P = dict(hidden=24, batch=512, steps=400, lr=0.01, decay=3.0, folds=2, easy=0.05)
+P = dict(hidden=24, batch=512, steps=400, lr=0.02, decay=1.5, folds=2, easy=0.1)
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
@@ -37,7 +37,9 @@ class Stacker:
         return softmax(self.scores(features)).T
 
 
-def train(features: np.ndarray, truth: np.ndarray, prior: np.ndarray, rng: np.random.Generator) -> Stacker:
+def train(
+    features: np.ndarray, truth: np.ndarray, prior: np.ndarray, rng: np.random.Generator
+) -> tuple[Stacker, float]:
     """Start from the weights `prior` of the log chances; the fewer the examples, the nearer the result stays to them.
 
     Each fold's network scores the calls that it did not see, and those scores set the temperature of their average.
@@ -50,11 +52,17 @@ def train(features: np.ndarray, truth: np.ndarray, prior: np.ndarray, rng: np.ra
     for k, stacker in enumerate(stackers):
         scores[:, fold == k] = stacker.scores(features[:, fold == k])
     scale = np.float32(_sharpness(scores, truth))
-    return Stacker(
+    average = Stacker(
         scale * np.mean([stacker.direct for stacker in stackers], axis=0),
         np.concatenate([stacker.inner for stacker in stackers], axis=1),
         scale * np.concatenate([stacker.outer for stacker in stackers]) / folds,
     )
+    return average, brier_score(softmax(scale * scores), truth)
+
+
+def brier_score(chances: np.ndarray, truth: np.ndarray) -> float:
+    """Summed over the calls; `chances` is genotypes x calls."""
+    return float(np.square(chances - (np.arange(len(chances))[:, None] == truth)).sum())
 
 
 def _sharpness(scores: np.ndarray, truth: np.ndarray) -> float:

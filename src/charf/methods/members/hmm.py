@@ -11,177 +11,129 @@ import numpy as np
 from charf.cores import spread
 from charf.kernels.donors import CERTAIN, GUESSED, KEY_MARKERS, Sorting, sort_donors
 from charf.kernels.first_phase import guess_haplotypes
-from charf.kernels.haplotypes import EVIDENCE, Haplotypes, Step, update_samples
+from charf.kernels.haplotypes import READINGS, Evidence, Haplotypes, Step, update_samples
 from charf.kernels.lanes import LANES
-from charf.kernels.phasing import SEGMENT_HETS, SEGMENT_MARKERS, Forward
+from charf.kernels.phasing import Forward, most_segments
+from charf.methods.members.rates import Rates
 from charf.methods.seam import Block
 
 FEWEST_SAMPLES = 4
-TASK_CALLS = 60_000
-P = dict(
-    lean=64, inb=0.15,
-    sparse=0.4,
-    batches=4,
-    ev=0.2,
-    local=0.7,
-    mult=1.0,
-    r0=0.001,
-    over=1.0,
-    up=3,
-    skip=3,
-    stop=99,
-    phys=0.5,
-    sseg=0.15,
-    learn=256,
-)
+INBRED = 0.15  # of the heterozygous calls that the allele frequencies predict, at most
+CHECKPOINT_SWITCHES = 0.2  # expected between the places where donors are sought
+BATCHES = 8
+LEARNING_ROUNDS = 4
+LEARNING_SAMPLES = 256
+TASK_CALLS = 40_000
 
 
 @dataclass(frozen=True)
-class Effort:
-    warm_rounds: int
-    kept_rounds: int  # whose evidence is averaged
-    slots: int  # donors at a time; an inbred gets twice as many
-    sparse_slots: int
-    sparse_rounds: int
-    sparse_draws: int
-    segment_length: float = 0.1
+class Rounds:
+    warm: int
+    kept: int  # whose evidence is averaged
+    slots: int  # donors at a time
+    segment_length: float  # in expected switches
 
 
-def sparse_samples(dosage: np.ndarray) -> np.ndarray:
-    """The samples with far fewer calls than the well typed, as on a sparse chip. They copy but never donate."""
-    called = np.count_nonzero(dosage >= 0, axis=0)
-    well_typed = np.sort(called)[-min(len(called), max(FEWEST_SAMPLES, min(16, len(called) // 2)))]
-    return np.asarray(called < P["sparse"] * well_typed)
+@dataclass(frozen=True)
+class Phased:
+    """A reading is the sum and the product, over a missing call's two haplotypes, of one of the kernel's views."""
+
+    readings: np.ndarray  # float32, missing calls x READINGS x 2, sample after sample
+    place: np.ndarray  # the row of each missing call, in the order of `np.nonzero`
+    alleles: np.ndarray  # uint8, samples x 2 x markers, from 0 to CERTAIN
+    inbred: np.ndarray  # per sample
+    rates: Rates
 
 
-def gather_evidence(block: Block, effort: Effort, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Evidence for every missing call in the order of `np.nonzero`, and which samples were treated as inbred."""
-    model = _Model(block, rng)
-    sparse = sparse_samples(block.dosage)
-    model.state.donates.reshape(-1, 2)[sparse] = 0
+def phase(
+    block: Block, sparse: np.ndarray, dense_rounds: Rounds, sparse_rounds: Rounds, rng: np.random.Generator
+) -> Phased:
+    """The samples marked `sparse` come last and never donate: they hold little but what they copied."""
+    model = _Model(block, sparse, rng)
+    inbred = model.state.copies == 1
     dense = np.flatnonzero(~sparse)
-    for round_ in range(effort.warm_rounds + effort.kept_rounds):
-        kept = round_ >= effort.warm_rounds
-        batches = np.array_split(rng.permutation(dense), min(P["batches"], len(dense)))
-        model.run_round(
-            batches,
-            effort.slots,
-            effort.segment_length,
-            1,
-            kept / effort.kept_rounds,
-            learn=P["skip"] <= round_ < P["stop"],
-        )
-    P["level"] = model.level
+    # Inbreds skip the costly pairs of slots, so they can afford more of them.
+    slots = dense_rounds.slots * (2 if inbred[dense].mean() > 0.5 else 1)
+    model.run(dense, dense_rounds, slots, BATCHES, LEARNING_ROUNDS)
     if sparse.any():
-        warm = effort.sparse_rounds // 3
-        for round_ in range(effort.sparse_rounds):
-            draws, weight = (1, 0) if round_ < warm else (effort.sparse_draws, 1 / (effort.sparse_rounds - warm))
-            model.run_round([np.flatnonzero(sparse)], effort.sparse_slots, P["sseg"], draws, weight, learn=False)
-    by_marker = np.argsort(
-        np.nonzero(model.state.calls < 0)[1].astype(np.uint16 if len(block.dosage) < 2**16 else np.uint32),
-        kind="stable",
-    )
-    return model.state.evidence[by_marker], model.state.copies == 1
+        model.run(np.flatnonzero(sparse), sparse_rounds, sparse_rounds.slots, 1, 0)
+    markers = len(block.dosage)
+    gap_markers = np.broadcast_to(np.arange(markers, dtype=np.min_scalar_type(markers)), model.state.calls.shape)
+    place = np.argsort(gap_markers[model.state.calls < 0], kind="stable")
+    return Phased(model.evidence.sums, place, model.alleles[:, :, :markers], inbred, model.rates)
 
 
 class _Model:
-    def __init__(self, block: Block, rng: np.random.Generator) -> None:
-        self.rng = rng
+    def __init__(self, block: Block, sparse: np.ndarray, rng: np.random.Generator) -> None:
+        self.rng, self.rates = rng, Rates(block.contig, block.position)
         calls = np.ascontiguousarray(block.dosage.T)
-        samples, self.markers = calls.shape
         missing = calls < 0
         frequency = (np.maximum(calls, 0).sum(axis=0) + 0.5) / (2 * np.count_nonzero(~missing, axis=0) + 1)
         expected_hets = np.einsum("ij,j->i", ~missing, (2 * frequency * (1 - frequency)).astype(np.float32))
-        copies = np.where(np.count_nonzero(calls == 1, axis=1) <= P["inb"] * expected_hets, 1, 2)
-        donates = (np.arange(2) < copies[:, None]).astype(np.uint8).ravel()
-        self.present = np.flatnonzero(donates).astype(np.uint32)
-
-        self.alleles = np.zeros((samples, 2, -(-self.markers // KEY_MARKERS) * KEY_MARKERS), np.uint8)
-        guess = (2 * np.rint(frequency * (CERTAIN // 2)) + GUESSED).astype(np.uint8)
-        known = np.array([0, CERTAIN // 2 + 1, CERTAIN, 0], np.uint8)[calls]
-        self.alleles[:, :, : self.markers] = np.where(missing, guess, known)[:, None]
-        flat = self.alleles.reshape(2 * samples, -1)
-        guess = np.zeros((flat.shape[1], len(flat)), np.uint8)
-        guess_haplotypes(block.dosage, rng.permutation(len(flat)).astype(np.uint32), guess)
-        self.keys = np.packbits(guess, axis=0, bitorder="little")
-        phase = guess[: self.markers].T.reshape(samples, 2, -1)
-        lean = np.uint8(P["lean"]) * (copies == 2).astype(np.uint8)[:, None, None]
-        np.copyto(self.alleles[:, :, : self.markers], 128 - lean + 2 * lean * phase, where=(calls == 1)[:, None])
-
+        copies = np.where(np.count_nonzero(calls == 1, axis=1) <= INBRED * expected_hets, 1, 2)
+        used = np.arange(2) < copies[:, None]
+        self.haplotypes = np.flatnonzero(used).astype(np.uint32)
+        self.alleles, self.keys = _first_guess(block.dosage, frequency, copies, rng)
+        donates = (used & ~sparse[:, None]).astype(np.uint8).ravel()
+        self.state = Haplotypes(calls, copies, donates, self.alleles.reshape(len(donates), -1).view(np.uint32))
         first_gap = np.concatenate([[0], np.count_nonzero(missing, axis=1).cumsum()])
-        evidence = np.zeros((first_gap[-1], EVIDENCE), np.float32)
-        self.state = Haplotypes(calls, copies, donates, flat.view(np.uint32), first_gap, evidence)
+        self.evidence = Evidence(np.zeros((first_gap[-1], READINGS, 2), np.float32), first_gap, 0.0)
 
-        gaps = np.diff(block.position, prepend=block.position[0]).clip(0).astype(float)
-        gaps = np.minimum(gaps, 20 * gaps.mean()) + 1e-9
-        self.spacing = 1 - P["phys"] + P["phys"] * gaps / gaps.mean()
-        self.contig_starts = np.flatnonzero(np.diff(block.contig)) + 1
-        self.level = P["r0"]
-        self.shape = self.spacing
+    def run(self, samples: np.ndarray, rounds: Rounds, slots: int, batches: int, learning_rounds: int) -> None:
+        """A batch sees what the batches before it found, which converges faster than updating all at once."""
+        slots = min(slots, -(-(np.count_nonzero(self.state.donates) - 2) // LANES) * LANES)
+        kept = np.linspace(1, 2, rounds.kept)  # later rounds know more
+        for number, weight in enumerate([0.0] * rounds.warm + (kept / kept.sum()).tolist()):
+            step = self.rates.step(rounds.segment_length, int(self.rng.integers(2**61)))
+            self.evidence = self.evidence._replace(weight=weight)
+            learners = LEARNING_SAMPLES // batches if number < learning_rounds else 0
+            groups = np.array_split(self.rng.permutation(samples), min(batches, len(samples)))
+            counts = [count for batch in groups for count in self._update_batch(batch, step, slots, learners)]
+            if counts:
+                self.rates.learn(*(sum(column) for column in zip(*counts, strict=True)))
 
-    def run_round(
-        self, batches: list[np.ndarray], slots: int, segment_length: float, draws: int, weight: float, learn: bool
-    ) -> None:
-        switch = np.concatenate([[1], np.minimum(0.5, self.level * self.shape[1:]), [1]]).astype(np.float32)
-        switch[self.contig_starts] = 0.5
-        step = Step(
-            switch, switch.cumsum(dtype=float), segment_length, draws, float(weight), int(self.rng.integers(2**61))
-        )
-        switches, counted = np.zeros(self.markers), 0
-        for batch in batches:
-            sorting = self._sort()
-            size = max(1, TASK_CALLS // self.markers)
-            starts = range(0, len(batch), size)
-            learners = P["learn"] // len(batches) * learn
-            updated = self.alleles[batch]
+    def _update_batch(self, batch: np.ndarray, step: Step, slots: int, learners: int) -> list[tuple[np.ndarray, int]]:
+        """Return the events counted in about `learners` samples, and their number of haplotypes, by task."""
+        sorting, updated = self._sort(), self.alleles[batch]
+        markers = self.state.calls.shape[1]
+        size = max(1, TASK_CALLS // markers)
 
-            def update(start: int) -> np.ndarray:
-                part = slice(start, start + size)
-                return self._update(sorting, step, batch[part], slots, updated[part], start < learners)
+        def update(start: int) -> tuple[np.ndarray, int]:
+            samples = batch[start : start + size]
+            segments = most_segments(self.state.calls[samples], step.distance, step.segment_length)
+            forward = Forward(*(np.empty(segments * slots**power, np.float32) for power in (2, 1, 0)))
+            panel = np.empty((self.state.alleles.shape[1], slots), np.uint32)
+            sides = np.empty((2, markers, slots), np.float32)
+            events = np.zeros((2, markers if start < learners else 0), np.float32)
+            update_samples(
+                self.state, sorting, step, samples, panel, sides, forward, updated[start:], self.evidence, events
+            )
+            return events, self.state.copies[samples].sum()
 
-            for start, counts in zip(starts, spread(update, starts), strict=True):
-                if len(counts):
-                    switches += counts
-                    counted += self.state.copies[batch[start : start + size]].sum()
-            self.alleles[batch] = updated
-            keys = np.packbits(updated > CERTAIN // 2 + 1, axis=2, bitorder="little")
-            self.keys.reshape(len(self.keys), -1, 2)[:, batch] = keys.transpose(2, 0, 1)
-        if learn and self.markers > 1:
-            inside = np.ones(self.markers, bool)
-            inside[0] = inside[self.contig_starts] = False
-            if inside.any():
-                rate = np.where(inside, switches, 0) / counted
-                mean = rate[inside].mean()
-                self.level = float(
-                    np.clip(self.level * min(P["up"], (P["mult"] * mean / self.level) ** P["over"]), 1e-5, 0.1)
-                )
-                self.shape = P["local"] * rate / mean + (1 - P["local"]) * self.spacing
+        counts = spread(update, range(0, len(batch), size))
+        self.alleles[batch] = updated
+        keys = np.packbits(updated > CERTAIN // 2 + 1, axis=2, bitorder="little")
+        self.keys.reshape(len(self.keys), -1, 2)[:, batch] = keys.transpose(2, 0, 1)
+        return [count for count in counts if count[0].size]
 
     def _sort(self) -> Sorting:
-        every = int(np.clip(round(P["ev"] / self.level / KEY_MARKERS), 1, len(self.keys)))
+        every = int(np.clip(round(CHECKPOINT_SWITCHES / self.rates.level / KEY_MARKERS), 1, len(self.keys)))
         checkpoints = np.arange(self.rng.integers(every), len(self.keys), every)
         donates = self.state.donates
         order = np.empty((2, len(checkpoints), np.count_nonzero(donates) + 1), np.int32)
         sorting = Sorting(checkpoints, order, np.empty((2, len(checkpoints), len(donates)), np.int32))
-        start = self.rng.permutation(self.present)
+        start = self.rng.permutation(self.haplotypes)
         spread(lambda direction: sort_donors(self.keys, start, donates, direction, sorting), range(2))
         return sorting
 
-    def _update(
-        self, sorting: Sorting, step: Step, samples: np.ndarray, slots: int, updated: np.ndarray, learn: bool
-    ) -> np.ndarray:
-        phased = bool((self.state.copies[samples] == 2).any())
-        if self.state.copies.mean() < 1.5:
-            slots *= 2
-        slots = min(slots, -(-(sorting.order.shape[2] - 3) // LANES) * LANES)
-        segments = 1
-        if phased:
-            most_hets = np.count_nonzero(self.state.calls[samples] == 1, axis=1).max()
-            by_length = int(step.distance[-1] / (0.7 * step.segment_length))
-            segments = min(self.markers, 3 + by_length + most_hets // SEGMENT_HETS + self.markers // SEGMENT_MARKERS)
-        forward = Forward(*(np.empty(segments * slots**power, np.float32) for power in (2, 1, 0)))
-        panel = np.empty((self.state.alleles.shape[1], slots), np.uint32)
-        sides = np.empty((2, self.markers, slots), np.float32)
-        switches = np.zeros(self.markers * learn, np.float32)
-        update_samples(self.state, sorting, step, samples, panel, sides, forward, updated, switches)
-        return switches
+
+def _first_guess(
+    dosage: np.ndarray, frequency: np.ndarray, copies: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The alleles, samples x 2 x padded markers, and the keys that sort them, padded markers / 8 x haplotypes."""
+    markers, samples = dosage.shape
+    padded = -(-markers // KEY_MARKERS) * KEY_MARKERS
+    alleles, keys = np.zeros((samples, 2, padded), np.uint8), np.zeros((padded // KEY_MARKERS, 2 * samples), np.uint8)
+    at_gaps = (2 * np.rint(frequency * (CERTAIN // 2)) + GUESSED).astype(np.uint8)
+    guess_haplotypes(dosage, at_gaps, copies, rng.permutation(2 * samples).astype(np.uint32), alleles, keys)
+    return alleles, keys

@@ -4,32 +4,40 @@ import numpy as np
 
 from charf.cores import spread
 
-MOST_SAMPLES_FOR_SPREAD = 512
+STEPS = 252  # of an estimate, from no copies to all; the usual ploidies divide it
+CHECKED_SAMPLES = 512
 
 
-def predict(values: np.ndarray, known: np.ndarray, targets: np.ndarray, width: int, penalty: float) -> np.ndarray:
+def predict(
+    estimates: np.ndarray, dosage: np.ndarray, ploidy: int, targets: np.ndarray, width: int, penalty: float
+) -> np.ndarray:
     """Return targets x 2: the expected dosage, and the variance of the marker's errors on known calls.
 
-    `values` is float32 dosages with estimates in the gaps. `penalty` is relative to a window's total variance.
+    `estimates` is the dosages in uint8 STEPS, with guesses in the gaps. `penalty` is relative to a window's variance.
     """
-    markers = len(values)
+    markers, samples = dosage.shape
     asked = np.flatnonzero(targets.any(axis=1))
     if not len(asked):
         return np.empty((0, 2), np.float32)
     step = markers if width >= markers else width // 2
+    some = slice(None, None, -(-samples // CHECKED_SAMPLES))
 
     def predict_window(start: int) -> np.ndarray:
         stop = min(start + step, asked[-1] + 1)
         first = max(0, min((start + stop - width) // 2, markers - width))
-        expected = leave_both_out(values[first : first + width], slice(start - first, stop - first), penalty)
-        some = slice(None, None, -(-values.shape[1] // MOST_SAMPLES_FOR_SPREAD))
-        checked = known[start:stop, some]
-        errors = (expected[:, some] - values[start:stop, some]) * checked
-        variance = (np.einsum("ij,ij->i", errors, errors) + 0.5) / (np.count_nonzero(checked, axis=1) + 1)
+        window = estimates[first : first + width] * np.float32(ploidy / STEPS)
+        expected = leave_both_out(window, slice(start - first, stop - first), penalty)
+        checked = dosage[start:stop, some]
+        errors = (expected[:, some] - checked) * (checked >= 0)
+        variance = (np.einsum("ij,ij->i", errors, errors) + 0.5) / (np.count_nonzero(checked >= 0, axis=1) + 1)
         wanted = targets[start:stop]
         return np.stack([expected[wanted], variance.repeat(np.count_nonzero(wanted, axis=1))], axis=1, dtype=np.float32)
 
     return np.concatenate(spread(predict_window, range(asked[0], asked[-1] + 1, step)))
+
+
+def to_steps(dosage: np.ndarray, ploidy: int) -> np.ndarray:
+    return (np.clip(dosage, 0, ploidy) * np.float32(STEPS / ploidy) + np.float32(0.5)).astype(np.uint8)
 
 
 def leave_both_out(window: np.ndarray, rows: slice, penalty: float) -> np.ndarray:

@@ -1,0 +1,78 @@
+"""Examples for the stacker: known calls, hidden where calls really go missing, and what the members make of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from charf.cores import spread
+from charf.methods.members.hmm import FEWEST_SAMPLES
+from charf.methods.opinions import Members, Opinions, sparse_samples
+from charf.methods.seam import MISSING, Block, Cohort, Layout, Span, survey
+
+HIDDEN_SHARE = 0.04
+DEMOTED_SHARE = 0.15  # of the dense samples, which are cut down to a sparse sample's markers
+MOST_EXAMPLES = 100_000
+MOST_REPEATS = 4
+PIECE_VARIANTS = (300, 1_000)
+PIECES = 4
+PURPOSE = 7_002  # keeps these draws apart from those of anyone else who hides calls
+
+
+@dataclass(frozen=True)
+class Examples:
+    features: np.ndarray  # genotypes x calls x features
+    truth: np.ndarray
+    sparse: np.ndarray  # whether the call's sample was
+
+
+def rehearse(cohort: Cohort, spans: Sequence[Span], members: Members, calls: int, halo: int, seed: int) -> Examples:
+    """Run the members on about `calls` calls of the spans; on all of them several times, if they have fewer."""
+    glimpse = cohort.read(survey(spans, PIECE_VARIANTS[0])[0])
+    dense_count = np.count_nonzero(~sparse_samples(glimpse.dosage))
+    variants = max(PIECE_VARIANTS[0], calls // int(dense_count))
+    if members.layout is Layout.CHROMOSOME:
+        pieces = survey(spans, variants, int(np.clip(variants // PIECES, *PIECE_VARIANTS)))
+    else:  # a marker's partners may lie anywhere in its span
+        longest = max(map(len, spans))
+        pieces, halo = survey(spans, max(variants, longest), longest), 0
+    repeats = int(np.clip(round(variants / sum(map(len, pieces))), 1, MOST_REPEATS))
+    tasks = [(piece, repeat) for piece in pieces for repeat in range(repeats)]
+
+    def run(task: tuple[Span, int]) -> tuple[np.ndarray, ...]:
+        block = cohort.read(task[0], halo)
+        return _rehearse_block(block, members, MOST_EXAMPLES / len(tasks), block.rng(seed, PURPOSE, task[1]))
+
+    features, truth, sparse = zip(*spread(run, tasks), strict=True)
+    return Examples(np.concatenate(features, axis=1), np.concatenate(truth), np.concatenate(sparse))
+
+
+def _rehearse_block(block: Block, members: Members, most: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Sparse samples have no known calls where they need filling. Dense ones with their gaps stand in for them."""
+    really_sparse = sparse_samples(block.dosage)
+    truth = np.compress(~really_sparse, block.dosage, axis=1)
+    hidden = hide_like_gaps(truth, rng)
+    sparse = np.zeros(truth.shape[1], bool)
+    if really_sparse.any():
+        count = min(int(np.ceil(DEMOTED_SHARE * len(sparse))), len(sparse) - FEWEST_SAMPLES)
+        sparse[rng.choice(len(sparse), max(0, count), replace=False)] = True
+        hidden[:, sparse] = block.dosage[:, rng.choice(np.flatnonzero(really_sparse), sparse.sum())] == MISSING
+    given = replace(block, dosage=np.where(hidden, np.int8(MISSING), truth))
+
+    targets = np.zeros(truth.shape, bool)
+    for kind in (sparse, ~sparse):
+        known = np.flatnonzero(hidden[block.core] & (truth[block.core] != MISSING) & kind)
+        targets[block.core].flat[rng.permutation(known)[: int(most)]] = True
+    opinions = Opinions(given, targets, sparse, members, rng)
+    everything = slice(None)
+    return opinions.features(everything), truth[targets], sparse[opinions.samples(everything)]
+
+
+def hide_like_gaps(dosage: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Choose calls more often in the markers and samples that have more gaps."""
+    missing = dosage == MISSING
+    by_marker, by_sample = (missing.mean(axis=axis, dtype=np.float32) + np.float32(0.03) for axis in (1, 0))
+    gap_chance = np.minimum(np.outer(by_marker, by_sample / by_sample.mean()), np.float32(0.9))
+    odds = np.divide(gap_chance, 1 - gap_chance, out=gap_chance)  # how many gaps a known call stands for
+    odds *= np.float32(HIDDEN_SHARE * np.count_nonzero(~missing) / (odds.sum(where=~missing) + 1e-9))
+    return rng.random(dosage.shape, np.float32) < np.minimum(odds, np.float32(0.3), out=odds)
