@@ -11,7 +11,7 @@ from charf.cores import use_cores
 from charf.engine.arrays import ArrayCohort
 from charf.methods import MethodSettings, fit
 from charf.methods.knn import nearest_samples
-from charf.methods.trial import Trial
+from charf.methods.trial import Trial, genome_trial
 
 TUNED = ["charf", "knn", "ld-knn", "svd"]
 
@@ -118,3 +118,11 @@ def test_a_trial_hides_its_calls_picks_the_best_choice_and_calibrates_it():
     assert model == Guess(1)
     assert power == pytest.approx(3, rel=0.15)  # (0.5 / 0.25) ** 3 == 0.8 / 0.1
     np.testing.assert_array_equal(given, dosage)
+
+
+def test_a_large_cohorts_trial_is_not_on_the_markers_that_were_learned_from():
+    markers = 100_000
+    dosage = np.zeros((markers, 10), np.int8)
+    learned, trial = genome_trial(ArrayCohort(dosage), seed=0)
+    assert len(learned) and trial.blocks
+    assert len(learned) + sum(len(block.dosage) for block in trial.blocks) <= 40_000

@@ -18,7 +18,7 @@ from charf.methods.trial import Sharpened, Trial, local_trial
 
 AUTO_SIZES = (1, 2, 3, 5, 8, 12)
 AUTO_COMPLETE = 0.02
-SHRINKAGE = 0.05  # only enough that no genotype is impossible
+SHRINKAGE = 0.02  # only enough that no genotype is impossible
 CHAIN_CALLS = 4_000_000  # with many samples chains are cut to about this size, so that they fill more cores
 
 
@@ -62,8 +62,9 @@ class Charf:
         """Every missing call's chances of at least 1, 2, ... copies, summed over the windows that hold it."""
         stacked, sample_count = self.stacked_windows * self.window_size, dosage.shape[1]
         chain, work = start_chain(pack_levels(dosage, ploidy), sample_count, self.window_size, stacked)
-        features = (2 * self.window_size + stacked) * ploidy
-        growth = Growth(self.trees, math.isqrt(features), SHRINKAGE)
+        # As scikit-learn does, a node tries about the root of the number of markers in view.
+        tries = math.ceil(math.sqrt(self.window_size + stacked)) * ploidy // 2
+        growth = Growth(self.trees, tries, SHRINKAGE)
         seed = rng.integers(2**64, dtype=np.uint64)
         run_chain(chain, work, windows, stacked, fewest_complete(sample_count), growth, seed)
         return chain.at_least

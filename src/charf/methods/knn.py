@@ -60,7 +60,7 @@ def nearest_samples(dosage: np.ndarray, count: int) -> tuple[np.ndarray, np.ndar
 
 
 def fit(cohort: Cohort, settings: MethodSettings) -> Sharpened:
-    trial = genome_trial(cohort, settings.seed)
-    neighbours, distances = nearest_samples(trial.dosage(), LISTED)
+    dosage, trial = genome_trial(cohort, settings.seed)
+    neighbours, distances = nearest_samples(dosage, LISTED)
     model = Knn(neighbours, distances[:, :1] / distances)
     return Sharpened(*trial.tune(model, power=(1, 2, 4, 8, 16), k=(1, 3, 5, 10, 20, 40, 80), prior=(0.1, 0.5, 2)))

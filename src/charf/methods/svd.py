@@ -79,8 +79,7 @@ def _relearn(model: Svd, values: np.ndarray, dosage: np.ndarray) -> Svd:
 
 
 def fit(cohort: Cohort, settings: MethodSettings) -> Sharpened:
-    trial = genome_trial(cohort, settings.seed)
-    dosage = trial.dosage()
+    dosage, trial = genome_trial(cohort, settings.seed)
     values, _ = centred(dosage)
     ranks = [rank for rank in RANKS if rank == 1 or 3 * rank <= 2 * min(values.shape)]
     start = np.random.default_rng(settings.seed).standard_normal((cohort.sample_count, ranks[-1] + SPARE), np.float32)

@@ -42,31 +42,26 @@ def sharpen(probabilities: np.ndarray, power: float) -> np.ndarray:
 
 
 class Trial:
-    """Pieces of a cohort, about `variants` variants in all of at most `samples` samples, with some known calls hidden."""
+    """Pieces of a cohort with some known calls hidden: about `variants` variants, and at most `samples` samples."""
 
     def __init__(self, cohort: Cohort, variants: int, samples: int, seed: int, halo: int = 0) -> None:
-        self.sample_count = min(samples, cohort.sample_count)
+        samples = min(samples, cohort.sample_count)
         piece = max(FEWEST_VARIANTS, variants // max(1, len(cohort.spans)), 4 * halo)
         given = spread(lambda span: cohort.read(span, halo), survey(cohort.spans, variants, piece))
         markers = sum(len(block.span) for block in given)
-        every = max(1, markers // max(FEWEST_VARIANTS, int(HIDDEN_CALLS / HIDDEN_SHARE / self.sample_count)))
+        every = max(1, markers // max(FEWEST_VARIANTS, int(HIDDEN_CALLS / HIDDEN_SHARE / samples)))
         self.blocks: list[Block] = []
         self.targets: list[np.ndarray] = []
-        truth = [np.empty(0, np.int8)]
+        self.truth: list[np.ndarray] = []
         for block in given:
             rows = slice(block.core.start, block.core.stop, every)
             dosage = thinned(block.dosage, samples)
             hidden = np.zeros(dosage.shape, bool)
             chance = block.rng(seed, PURPOSE).random(hidden[rows].shape, np.float32)
             hidden[rows] = (chance < HIDDEN_SHARE) & (dosage[rows] != MISSING)
-            truth.append(dosage[hidden])
+            self.truth.append(dosage[hidden])
             self.blocks.append(dataclasses.replace(block, dosage=np.where(hidden, np.int8(MISSING), dosage)))
             self.targets.append(hidden)
-        self.truth = np.eye(cohort.ploidy + 1, dtype=np.float32)[np.concatenate(truth)]
-
-    def dosage(self) -> np.ndarray:
-        """All the pieces as one matrix, without the hidden calls."""
-        return np.concatenate([np.empty((0, self.sample_count), np.int8), *(block.dosage for block in self.blocks)])
 
     def tune(self, model: Tunable, **choices: Sequence[Any]) -> tuple[Tunable, float]:
         """Try the choices for one field of the model after another. Return the best, and the power it needs."""
@@ -78,7 +73,7 @@ class Trial:
                 scores[key] = self._score(candidate)
             return scores[key][0]
 
-        if not len(self.truth):
+        if not any(map(len, self.truth)):
             return model, 1.0
         for field, values in choices.items():
             candidates = [dataclasses.replace(model, **{field: value}) for value in values]  # type: ignore[type-var]
@@ -91,13 +86,14 @@ class Trial:
         predicted = np.concatenate(
             spread(lambda pair: model.predict(*pair), zip(self.blocks, self.targets, strict=True))
         )
-        errors = len(predicted) - self.truth[np.arange(len(predicted)), predicted.argmax(axis=1)].sum()
+        truth = np.concatenate(self.truth)
+        errors = np.count_nonzero(predicted.argmax(axis=1) != truth)
         ratios = np.ascontiguousarray(predicted.T) / predicted.max(axis=1)
         promised = np.array([(1 - 1 / (ratios**power).sum(axis=0)).sum() for power in POWERS])
         # The second term holds the power near 1 when few calls speak against that.
         losses = np.square(promised - errors) / (errors + 1) + np.square(np.log(POWERS))
         power = float(POWERS[np.argmin(losses)])
-        return float(len(predicted) - (sharpen(predicted, min(3 * power, 8)) * self.truth).sum()), power
+        return float((1 - sharpen(predicted, min(3 * power, 8))[np.arange(len(truth)), truth]).sum()), power
 
 
 def local_trial(cohort: Cohort, seed: int, halo: int) -> Trial:
@@ -106,6 +102,15 @@ def local_trial(cohort: Cohort, seed: int, halo: int) -> Trial:
     return Trial(cohort, max(FEWEST_VARIANTS, int(calls) // cohort.sample_count), LOCAL_SAMPLES, seed, halo)
 
 
-def genome_trial(cohort: Cohort, seed: int) -> Trial:
-    """For a method that compares samples over the whole genome, and learns that from the trial's own blocks."""
-    return Trial(cohort, int(np.clip(20_000_000 // cohort.sample_count, 1_000, 40_000)), cohort.sample_count, seed)
+def genome_trial(cohort: Cohort, seed: int) -> tuple[np.ndarray, Trial]:
+    """For a method that compares samples over the whole genome: markers to learn that from, and a trial.
+
+    Where those markers are the smaller part of the genome, the trial is on others, as most of the work will be.
+    """
+    variants = int(np.clip(10_000_000 // cohort.sample_count, 1_000, 40_000))
+    trial = Trial(cohort, variants, cohort.sample_count, seed)
+    learned = trial.blocks
+    if len(learned) > 1 and 2 * variants < sum(map(len, cohort.spans)):
+        learned = [block for index, block in enumerate(learned) if index % 4]
+        trial.blocks, trial.targets, trial.truth = trial.blocks[::4], trial.targets[::4], trial.truth[::4]
+    return np.concatenate([np.empty((0, cohort.sample_count), np.int8), *(block.dosage for block in learned)]), trial
