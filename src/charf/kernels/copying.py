@@ -4,9 +4,8 @@ import numpy as np
 
 from charf.kernels.donors import CERTAIN, GUESSED
 from charf.kernels.jit import vector_kernel
-from charf.kernels.lanes import LANES, filled, read, write
+from charf.kernels.lanes import LANES, filled, read, read_bits, root, total, write
 from charf.kernels.phasing import ONE, PER_STEP
-from charf.kernels.simd import read_bits, root, total
 
 VIEWS = 4  # of `weigh_views`
 GUESS_DISCOUNT = np.float32(0.97)  # a donor whose own call is missing has little to add

@@ -10,8 +10,7 @@ import numpy as np
 from charf.kernels.bits import scramble
 from charf.kernels.donors import CERTAIN
 from charf.kernels.jit import kernel, vector_kernel
-from charf.kernels.lanes import LANES, filled, read, write
-from charf.kernels.simd import read_bits, total
+from charf.kernels.lanes import LANES, filled, read, read_bits, total, write
 
 PER_STEP = np.float32(1 / CERTAIN)
 PATHS = 5  # drawn for each phase

@@ -15,7 +15,6 @@ from charf.methods.seam import Block, Cohort, Layout, Span
 TASK_CALLS = 4096
 REHEARSED_SHARE = 0.05  # of a large cohort
 WEAK = 0.45  # of the Brier score of the genotype frequencies: above it, the markers' order may be no help
-P = dict(x=0)
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Effort:
     rehearsed_calls: int  # at least, and at most four times as many
 
 
-FULL = Effort(Rounds(3, 12, 32, 0.1), Rounds(2, 4, 256, 0.15), 12, 12, 48, ((64, 0.2), (768, 0.7)), 150, 1_500_000)
+FULL = Effort(Rounds(3, 12, 32, 0.1), Rounds(2, 4, 256, 0.15), 18, 12, 48, ((64, 0.2), (768, 0.7)), 150, 1_500_000)
 FAST = Effort(Rounds(2, 3, 32, 0.15), Rounds(1, 3, 128, 0.2), 0, 6, 12, ((96, 0.3),), 100, 500_000)
 
 

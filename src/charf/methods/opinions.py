@@ -16,7 +16,7 @@ FLOOR = np.float32(1e-4)
 LOG_SCALE = 4  # brings log chances to the size of the other features
 HET_REACHES = (4, 16, 64)  # markers to each side
 RIDGE_CALLS = 10_000_000  # in a window, at most
-P = dict(rounds=2, hf=1)
+REFILLS = 2  # of the gaps by ridge regression, where there are no haplotypes
 
 
 @dataclass(frozen=True)
@@ -62,32 +62,29 @@ class Opinions:
 
         self.partners, self.flank = self._find_partners(sparse)
         estimates = ridge.to_steps(np.arange(ploidy + 1), ploidy)[dosage]
-        drawn = None
         if members.rounds:
             self.phased = hmm.phase(block, sparse, *members.rounds, rng)
             self.reading_rows = self.phased.place[targets[missing]]
             self.haplotype_forest = self._ask_haplotype_forest(missing | sparse, rng)
             expected = self.phased.readings[self.phased.place, 0, 0]
-            drawn = dosage.copy()  # a draw shows the forest's labels less than the best guess would
-            drawn[missing] = np.minimum(expected + rng.random(len(expected), np.float32), ploidy)
         else:
             expected = (self.frequencies @ np.arange(ploidy + 1)).repeat(np.count_nonzero(missing, axis=1))
-            for _ in range(P["rounds"]):
+            for _ in range(REFILLS):
                 estimates[missing] = ridge.to_steps(expected, ploidy)
                 expected = self._ask_ridge(estimates, missing, *members.ridges[0])[:, 0]
         estimates[missing] = ridge.to_steps(expected, ploidy)
         self.ridges = [self._ask_ridge(estimates, targets, *shape) for shape in members.ridges]
-        self.forests = [self._ask_forest(dosage, ploidy, targets, drawn, members.trees, rng)] if members.trees else []
+        self.forests = [self._ask_forest(dosage, ploidy, targets, None, members.trees, rng)] if members.trees else []
 
     def _find_partners(self, sparse: np.ndarray) -> tuple[Partners, int]:
         """The markers that a marker's trees may split on: its partners, and so many to each side."""
         dosage = self.block.dosage[:, ~sparse] if sparse.any() else self.block.dosage
         if self.members.layout is Layout.UNMAPPED:
-            return linked_partners(dosage, 36), 0
+            return linked_partners(dosage, 48), 0
         if self.members.layout is Layout.SCAFFOLDS:
-            return strongest_partners(dosage, 36, near=4), 4
+            return strongest_partners(dosage, 100, near=4), 4
         flank = 32 if self.block.ploidy == 2 else 12
-        return strongest_partners(dosage, 12, band=300, near=flank), flank
+        return strongest_partners(dosage, 16, band=800, near=flank), flank
 
     def _ask_forest(
         self,

@@ -54,7 +54,7 @@ def _rehearse_block(block: Block, members: Members, most: float, rng: np.random.
     hidden = hide_like_gaps(truth, rng)
     sparse = np.zeros(truth.shape[1], bool)
     if really_sparse.any():
-        count = min(int(np.ceil(DEMOTED_SHARE * len(sparse))), len(sparse) - FEWEST_SAMPLES)
+        count = min(int(np.ceil(DEMOTED_SHARE * len(sparse))), 2 * really_sparse.sum(), len(sparse) - FEWEST_SAMPLES)
         sparse[rng.choice(len(sparse), max(0, count), replace=False)] = True
         hidden[:, sparse] = block.dosage[:, rng.choice(np.flatnonzero(really_sparse), sparse.sum())] == MISSING
     given = replace(block, dosage=np.where(hidden, np.int8(MISSING), truth))

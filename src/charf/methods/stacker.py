@@ -10,7 +10,13 @@ import numpy as np
 
 from charf.cores import spread
 
-P = dict(hidden=24, batch=512, steps=400, lr=0.02, decay=1.5, folds=2, easy=0.1)
+FOLDS = 2
+UNITS = 24
+BATCH = 512
+MOST_STEPS = 400
+LEARNING_RATE = 0.02
+PRIOR_STRENGTH = 1.5  # the precision of a normal prior on each weight
+PLAIN_SHARE = 0.1  # how often a call that is plainly right is drawn, beside a doubtful one
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
@@ -43,11 +49,11 @@ def train(
     """Start from the weights `prior` of the log chances; the fewer the examples, the nearer the result stays to them.
 
     Each fold's network scores the calls that it did not see, and those scores set the temperature of their average.
+    Return that average and the Brier score of those scores.
     """
-    folds = P["folds"]
-    fold = rng.permutation(len(truth)) % folds
-    generators = rng.spawn(folds)
-    stackers = spread(lambda k: _descend(features[:, fold != k], truth[fold != k], prior, generators[k]), range(folds))
+    fold = rng.permutation(len(truth)) % FOLDS
+    generators = rng.spawn(FOLDS)
+    stackers = spread(lambda k: _descend(features[:, fold != k], truth[fold != k], prior, generators[k]), range(FOLDS))
     scores = np.empty(features.shape[:2], np.float32)
     for k, stacker in enumerate(stackers):
         scores[:, fold == k] = stacker.scores(features[:, fold == k])
@@ -55,7 +61,7 @@ def train(
     average = Stacker(
         scale * np.mean([stacker.direct for stacker in stackers], axis=0),
         np.concatenate([stacker.inner for stacker in stackers], axis=1),
-        scale * np.concatenate([stacker.outer for stacker in stackers]) / folds,
+        scale * np.concatenate([stacker.outer for stacker in stackers]) / FOLDS,
     )
     return average, brier_score(softmax(scale * scores), truth)
 
@@ -78,26 +84,26 @@ def _sharpness(scores: np.ndarray, truth: np.ndarray) -> float:
 
 def _descend(features: np.ndarray, truth: np.ndarray, prior: np.ndarray, rng: np.random.Generator) -> Stacker:
     """Adam on the log loss, drawing doubtful calls more often than plain ones and weighing them less."""
-    width, hidden = features.shape[2], P["hidden"]
-    start = np.concatenate([prior, np.zeros(width - len(prior) + (width + 1) * hidden)]).astype(np.float32)
+    width = features.shape[2]
+    start = np.concatenate([prior, np.zeros(width - len(prior) + (width + 1) * UNITS)]).astype(np.float32)
     weights = start.copy()
-    stacker = Stacker(weights[:width], weights[width:-hidden].reshape(width, hidden), weights[-hidden:])
+    stacker = Stacker(weights[:width], weights[width:-UNITS].reshape(width, UNITS), weights[-UNITS:])
     if not len(truth):
         return stacker
     doubt = 1 - softmax(stacker.scores(features))[truth, np.arange(len(truth))]
     stacker.inner[:] = rng.normal(0, width**-0.5, stacker.inner.shape)
 
-    often = np.minimum(1, P["easy"] + 5 * doubt.astype(float))
-    steps = int(min(P["steps"], 30 + often.sum() / 10))
-    batches = rng.choice(len(truth), (steps, min(P["batch"], 2 * len(truth))), p=often / often.sum())
+    often = np.minimum(1, PLAIN_SHARE + 5 * doubt.astype(float))
+    steps = int(min(MOST_STEPS, 30 + often.sum() / 10))
+    batches = rng.choice(len(truth), (steps, min(BATCH, 2 * len(truth))), p=often / often.sum())
     importance = (often.mean() / often).astype(np.float32)
     mean, square = np.zeros_like(weights), np.zeros_like(weights)
     for step, batch in enumerate(batches, 1):
         gradient = _gradient(stacker, features.take(batch, axis=1), truth[batch], importance[batch])
-        gradient += (weights - start) * (P["decay"] / len(truth))
+        gradient += (weights - start) * (PRIOR_STRENGTH / len(truth))
         mean += 0.1 * (gradient - mean)
         square += max(0.02, 1 / step) * (gradient * gradient - square)
-        weights -= P["lr"] * min(1, 2 * (1 - step / (steps + 1))) * mean / (np.sqrt(square) + 1e-8)
+        weights -= LEARNING_RATE * min(1, 2 * (1 - step / (steps + 1))) * mean / (np.sqrt(square) + 1e-8)
     return stacker
 
 
