@@ -93,19 +93,22 @@ def error(cohort: Cohort, work: Path, options: argparse.Namespace) -> Iterator[R
         vcf = replace(cohort, dosage=np.where(missing, -1, cohort.dosage)).write(work / "given.vcf")
         store, run = impute(vcf, work, options.method, options.threads)
         charf("evaluate", store, "--run", run, "-o", work, "--compare=", "--threads", options.threads)
-        fills = Run(store, run).fills.read(0, len(cohort.dosage))
-        truth, probability = cohort.dosage[fills.variant, fills.sample], fills.probability.reshape(len(fills), -1)
-        true = np.mean((probability.argmax(axis=1) != truth)[truth >= 0])
-        row = read_table(work / results.BENCHMARK).iloc[0]
-        yield {
-            "Gaps": pattern,
-            "True %": f"{100 * true:.3g}",
-            "Stated %": f"{100 * (1 - row['accuracy']):.3g}",
-            "95% interval": f"{100 * (1 - row['accuracy_high']):.3g} to {100 * (1 - row['accuracy_low']):.3g}",
-            "Stated / true": f"{(1 - row['accuracy']) / true:.2f}",
-            "Unweighted / true": f"{(1 - row['unweighted_accuracy']) / true:.2f}",
-            "GP's promise / true": f"{(1 - probability.max(axis=1).mean()) / true:.2f}",
-        }
+        yield {"Gaps": pattern, **stated_and_true(cohort, Run(store, run), work)}
+
+
+def stated_and_true(cohort: Cohort, run: Run, folder: Path) -> Row:
+    fills = run.fills.read(0, len(cohort.dosage))
+    truth, probability = cohort.dosage[fills.variant, fills.sample], fills.probability.reshape(len(fills), -1)
+    true = np.mean((probability.argmax(axis=1) != truth)[truth >= 0])
+    row = read_table(folder / results.BENCHMARK).iloc[0]
+    return {
+        "True %": f"{100 * true:.3g}",
+        "Stated %": f"{100 * (1 - row['accuracy']):.3g}",
+        "95% interval": f"{100 * (1 - row['accuracy_high']):.3g} to {100 * (1 - row['accuracy_low']):.3g}",
+        "Stated / true": f"{(1 - row['accuracy']) / true:.2f}",
+        "Unmatched / true": f"{(1 - row['unmatched_accuracy']) / true:.2f}",
+        "GP's promise / true": f"{(1 - probability.max(axis=1).mean()) / true:.2f}",
+    }
 
 
 def corrupt(cohort: Cohort, rng: np.random.Generator) -> Cohort:
@@ -167,7 +170,7 @@ def cost(cohort: Cohort, work: Path, options: argparse.Namespace) -> Iterator[Ro
     (work / "config.json").write_text(json.dumps({"cohorts": {"cohort": str(vcf)}, "method": options.method}))
     snakemake = [sys.executable, "-m", "snakemake", "--snakefile", Path(__file__).parents[1].resolve() / "Snakefile"]
     flags = ["--configfile", "config.json", "--cores", str(options.threads)]
-    seconds = []
+    folder, seconds = work / "results/cohort", []
     for targets in (["results/cohort/imputed.vcf.gz"], []):
         started = cpu_seconds()
         subprocess.run([*snakemake, *targets, *flags], cwd=work, check=True, capture_output=True)
@@ -176,6 +179,7 @@ def cost(cohort: Cohort, work: Path, options: argparse.Namespace) -> Iterator[Ro
         "Imputation, CPU s": f"{seconds[0]:.0f}",
         "Whole workflow, CPU s": f"{sum(seconds):.0f}",
         "Ratio": f"{sum(seconds) / seconds[0]:.2f}",
+        **stated_and_true(cohort, Run(folder / "work/store.zarr", folder / "work/run"), folder),
     }
 
 

@@ -76,7 +76,7 @@ def test_own_pattern_puts_well_typed_samples_on_the_cohorts_sparse_chip(make_sto
     given[np.ix_(off_chip, np.arange(80))] = -1
     mask = hidden_by(make_store(given), *HEADLINE)
     stand_ins = np.flatnonzero(mask.any(axis=0))
-    assert 3 <= len(stand_ins) <= 10
+    assert 3 <= len(stand_ins) <= 12
     assert (mask[:, stand_ins] == off_chip[:, None]).all()
 
 
@@ -88,8 +88,20 @@ def test_a_large_cohort_is_sampled_all_along_its_genome():
     assert np.histogram([piece.start for piece in pieces], 5, (0, 10**6))[0].min() >= 2
 
 
+def test_sampling_never_misses_the_contig_with_half_of_the_errors_and_its_weights_undo_that():
+    spans = [Span(start, start + 300, start, start + 300, Layout.CHROMOSOME) for start in range(0, 12_000, 300)]
+    doubt = np.random.default_rng(0).random(12_000)
+    doubt[600:900] *= 40
+    draws = [choose_pieces(spans, 1200, np.random.default_rng(seed), doubt) for seed in range(100)]
+    assert all(len(pieces) == 4 and spans[2] in pieces for pieces in draws)
+    totals = [
+        sum(doubt[piece.start : piece.stop].sum() / chance for piece, chance in pieces.items()) for pieces in draws
+    ]
+    assert totals == pytest.approx([doubt.sum()] * 100, rel=0.02)
+
+
 def test_a_small_cohort_is_imputed_whole_and_repeatedly(make_store):
     store = make_store(biparental(50, 300))
     repeats, calls = plan_effort(50 * 300, HEADLINE.rate, Evaluation())
     assert repeats > 1
-    assert Trial.plan(store, HEADLINE, calls, 0).pieces == StoreCohort(store).spans
+    assert list(Trial.plan(store, HEADLINE, calls, 0).pieces) == StoreCohort(store).spans

@@ -9,8 +9,8 @@ from charf.evaluate.statistics import Design, matching_weights
 from charf.io.fills import Fills
 
 
-def independent(count, weights=None):
-    return Design(np.arange(count), np.zeros(count, int), np.ones(count) if weights is None else weights)
+def independent(count):
+    return Design(np.arange(count), np.zeros(count, int), np.ones(count), np.ones(count))
 
 
 def test_metrics_of_a_worked_example_with_three_alleles_and_a_haploid(make_store):
@@ -49,7 +49,7 @@ def test_the_interval_of_independent_calls_is_wilsons(errors):
 def test_intervals_and_the_paired_test_keep_their_level_when_errors_cluster():
     rng = np.random.default_rng(1)
     sample, stretch = np.divmod(np.arange(40 * 20 * 5) // 5, 20)
-    design = Design(sample, stretch, np.ones(len(sample)))
+    design = Design(sample, stretch, np.ones(len(sample)), np.ones(len(sample)))
     covered = alarms = 0
     for _ in range(300):
         one, other = (
@@ -78,6 +78,6 @@ def test_weights_correct_for_hidden_calls_that_are_harder_than_the_real_gaps():
     real, hidden = 0.6 * rng.beta(0.2, 2, 100_000), 0.6 * rng.beta(0.28, 2, 100_000)
     wrong = rng.random(len(hidden)) < 1.5 * hidden  # the method promises too little error
     assert wrong.mean() > 1.3 * 1.5 * real.mean()
-    assert np.average(wrong, weights=matching_weights(hidden, real.mean())) == pytest.approx(
+    assert np.average(wrong, weights=matching_weights(np.ones(len(hidden)), hidden, real.mean())) == pytest.approx(
         1.5 * real.mean(), rel=0.03
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -24,10 +24,13 @@ from charf.progress import progress
 class Entry:
     """One method's result. Its outcomes line up with every other method's."""
 
-    outcomes: np.ndarray
-    repeat_sizes: list[int]
+    repeats: list[np.ndarray]
     cpu_seconds: float  # of one repeat
     peak_memory_mb: float
+
+    @cached_property
+    def outcomes(self) -> np.ndarray:
+        return np.concatenate(self.repeats)
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Contest:
             repeats = range(len(trials))
             parts = list(map(run, repeats)) if method == BEAGLE else spread(run, repeats)  # Beagle has its own threads
             seconds = (cpu_seconds() - started) / len(trials)
-        return Entry(np.concatenate(parts), [len(part) for part in parts], seconds, peak_memory_mb())
+        return Entry(parts, seconds, peak_memory_mb())
 
     def _settings_for(self, method: str, trial: Trial) -> MethodSettings:
         """A grid is searched anew in each trial, so that the calls to be scored have no say in the pair."""
@@ -70,7 +73,9 @@ class Contest:
         return settings
 
     def _run_beagle(self, trial: Trial) -> np.ndarray:
-        fills = run_beagle(beagle_command(self.store), trial.store, trial.pieces, self.settings.seed, self.threads)
+        fills = run_beagle(
+            beagle_command(self.store), trial.store, list(trial.pieces), self.settings.seed, self.threads
+        )
         return trial.score(fills.__getitem__)
 
 

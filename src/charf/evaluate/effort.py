@@ -5,7 +5,7 @@ from charf.evaluate.settings import Evaluation
 SMALL_COHORT = 4_000_000  # calls; up to here the whole cohort is imputed, and again in repeats
 SMALL_BUDGET = 6_000_000  # calls over all the repeats of a small cohort
 MOST_REPEATS = 3
-SAMPLED_SHARE = 1 / 8
+SAMPLED_SHARE = 1 / 10
 LEAST_SAMPLE = 1_500_000  # calls
 MOST_HIDDEN = 720_000  # more calls in a repeat would add cost and no precision that matters
 GRID_CALLS = 2_000_000  # for each pair of Δ and ν

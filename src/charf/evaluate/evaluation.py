@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,14 +52,12 @@ class Scores:
         ]
 
     def repeats(self) -> list[Row]:
-        rows = []
-        for method, entry in self.entries.items():
-            for repeat, wrong in enumerate(
-                np.split(entry.outcomes["wrong"], np.cumsum(entry.repeat_sizes[:-1], dtype=int))
-            ):
-                accuracy = 1 - wrong.mean() if len(wrong) else np.nan
-                rows.append({"method": method, "repeat": repeat + 1, "hidden_calls": len(wrong), "accuracy": accuracy})
-        return rows
+        return [
+            {"method": method, "repeat": number, "hidden_calls": len(part)}
+            | {"accuracy": metrics.mean(~part["wrong"], trial.weights(part["variant"]))}
+            for method, entry in self.entries.items()
+            for number, (trial, part) in enumerate(zip(self.trials, entry.repeats, strict=True), 1)
+        ]
 
 
 def evaluate(
@@ -69,7 +67,7 @@ def evaluate(
     methods = list(dict.fromkeys([contest.settings.method, *compare]))
     if BEAGLE in methods:
         beagle_command(contest.store)  # refuse before any work
-    headline = _score(contest, methods, HEADLINE, settings, _mean_doubt(run) if run else None)
+    headline = _score(contest, methods, HEADLINE, settings, run)
     sweep, repeats = [], []
     for scenario in settings.scenarios:
         scores = headline if scenario == HEADLINE else _score(contest, methods, scenario, settings, None)
@@ -94,31 +92,36 @@ def evaluate(
     return benchmark
 
 
-def _score(
-    contest: Contest, methods: list[str], scenario: Scenario, settings: Evaluation, real_doubt: float | None
-) -> Scores:
+def _score(contest: Contest, methods: list[str], scenario: Scenario, settings: Evaluation, run: Run | None) -> Scores:
     store = contest.store
+    promised, filled = _promised_errors(run) if run else (None, 0)
     repeats, calls = plan_effort(store.sample_count * store.variant_count, scenario.rate, settings)
-    trials = [Trial.plan(store, scenario, calls, contest.settings.seed, repeat) for repeat in range(repeats)]
+    trials = [
+        Trial.plan(store, scenario, calls, contest.settings.seed, repeat, doubt=promised) for repeat in range(repeats)
+    ]
     entries = contest.run(methods, trials)
-    outcomes = entries[methods[0]].outcomes
+
+    first = entries[methods[0]]
+    outcomes, doubt = first.outcomes, first.outcomes["doubt"].astype(float)
+    drawn = np.concatenate([trial.weights(part["variant"]) for trial, part in zip(trials, first.repeats, strict=True)])
     starts = np.unique([piece.start for trial in trials for piece in trial.pieces])
     sampled = calls < store.sample_count * store.variant_count and len(starts) >= FEWEST_GROUPS
     stretch = np.searchsorted(starts, outcomes["variant"], "right") if sampled else outcomes["variant"] // TILE
-    if real_doubt is None or not len(outcomes):
-        return Scores(trials, entries, Design(outcomes["sample"], stretch, np.ones(len(outcomes))))
-    doubt = outcomes["doubt"].astype(float)
-    return Scores(trials, entries, Design(outcomes["sample"], stretch, matching_weights(doubt, real_doubt), doubt))
+    design = Design(outcomes["sample"], stretch, drawn, drawn)
+    if promised is not None and filled and len(outcomes):
+        design = replace(design, weights=matching_weights(drawn, doubt, promised.sum() / filled), matched=doubt)
+    return Scores(trials, entries, design)
 
 
-def _mean_doubt(run: Run) -> float | None:
-    """The error that the run's own probabilities promise, or None if it filled nothing."""
+def _promised_errors(run: Run) -> tuple[np.ndarray, int]:
+    """The errors that the run's own probabilities promise at each variant, and the number of calls that it filled."""
     run.require_finished()
-    total, count = 0.0, 0
+    errors, count = np.zeros(run.store.variant_count), 0
     for span in run.cohort.spans:
-        doubt = doubts(run.fills.read(span.start, span.stop))
-        total, count = total + doubt.sum(dtype=float), count + len(doubt)
-    return total / count if count else None
+        fills = run.fills.read(span.start, span.stop)
+        errors[span.start : span.stop] = np.bincount(fills.variant - span.start, doubts(fills), len(span))
+        count += len(fills)
+    return errors, count
 
 
 def _write_details(scores: Scores, samples: list[str], folder: Path) -> None:

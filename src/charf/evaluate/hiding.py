@@ -94,8 +94,8 @@ class HiddenStore:
     def genotypes(self, start: int, stop: int) -> np.ndarray:
         truth, hidden = self.reveal(start, stop)
         genotypes = truth.genotypes.copy()
-        places = np.nonzero(hidden)
-        genotypes[places] = np.minimum(genotypes[places], MISSING_ALLELE)
+        calls, places = genotypes.reshape(-1, genotypes.shape[2]), np.flatnonzero(hidden)
+        calls[places] = np.minimum(calls[places], MISSING_ALLELE)
         return genotypes
 
     def fillable(self, start: int, stop: int, genotypes: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ OVERALL = (
     "brier",
     "promised_accuracy",
     "calibration_error",
-    "unweighted_accuracy",
+    "unmatched_accuracy",
 )
 
 
@@ -34,15 +34,15 @@ def overall(outcomes: np.ndarray, design: Design) -> Row:
         row["share"] * abs(row["accuracy"] - row["promised"]) for row in calibration(outcomes, weights)
     )
     values = (
-        _mean(right, weights),
+        mean(right, weights),
         1 - high,
         1 - low,
-        _mean(right[variant], weights[variant]),
+        mean(right[variant], weights[variant]),
         dosage_r2(outcomes, weights),
-        _mean(outcomes["brier"], weights),
-        1 - _mean(outcomes["doubt"], weights),
+        mean(outcomes["brier"], weights),
+        1 - mean(outcomes["doubt"], weights),
         miscalibration,
-        float(right.mean()),
+        mean(right, design.drawn),
     )
     return {**dict(zip(OVERALL, values, strict=True)), "hidden_calls": len(outcomes)}
 
@@ -72,8 +72,8 @@ def calibration(outcomes: np.ndarray, weights: np.ndarray) -> list[Row]:
         row
         | {
             "share": weights[calls].sum() / weights.sum(),
-            "promised": _mean(confidence[calls], weights[calls]),
-            "accuracy": _mean(~outcomes["wrong"][calls], weights[calls]),
+            "promised": mean(confidence[calls], weights[calls]),
+            "accuracy": mean(~outcomes["wrong"][calls], weights[calls]),
         }
         for row, calls in _bins(confidence, CONFIDENCE_EDGES)
     ]
@@ -83,8 +83,8 @@ def _by_site(values: np.ndarray, edges: tuple[float, ...], outcomes: np.ndarray,
     return [
         row
         | {
-            "mean": _mean(values[calls], weights[calls]),
-            "accuracy": _mean(~outcomes["wrong"][calls], weights[calls]),
+            "mean": mean(values[calls], weights[calls]),
+            "accuracy": mean(~outcomes["wrong"][calls], weights[calls]),
             "dosage_r2": dosage_r2(outcomes[calls], weights[calls]),
         }
         for row, calls in _bins(values, edges)
@@ -99,5 +99,5 @@ def _bins(values: np.ndarray, edges: tuple[float, ...]) -> Iterator[tuple[Row, n
             yield {"from": low, "to": high, "hidden_calls": len(calls)}, calls
 
 
-def _mean(values: np.ndarray, weights: np.ndarray) -> float:
+def mean(values: np.ndarray, weights: np.ndarray) -> float:
     return float(np.average(values, weights=weights)) if len(values) else np.nan

@@ -35,7 +35,7 @@ def by_shape(fills: Fills, allele_count: np.ndarray) -> Iterator[tuple[np.ndarra
 
 
 def doubts(fills: Fills) -> np.ndarray:
-    return 1 - np.maximum.reduceat(fills.probability, fills.offset[:-1]) if len(fills) else np.empty(0, np.float32)
+    return np.maximum(0, 1 - np.maximum.reduceat(fills.probability, fills.offset[:-1]))
 
 
 def hidden_fills(fills: Fills, start: int, hidden: np.ndarray) -> Fills:

@@ -6,23 +6,23 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 LEVEL = 0.95
-STRONGEST_TILT = 3.0
+STRONGEST_TILT = 4.0
 FEWEST_GROUPS = 5  # fewer cannot show how much groups differ
 
 
-def matching_weights(doubt: np.ndarray, wanted: float) -> np.ndarray:
-    """Weights of mean 1 under which the hidden calls are, on average, as doubtful as the calls really filled.
+def matching_weights(drawn: np.ndarray, doubt: np.ndarray, wanted: float) -> np.ndarray:
+    """Adjust the `drawn` weights so that hidden calls are, on average, as doubtful as the calls really filled.
 
     Hidden calls differ from real gaps: they lie in a sample of the genome, and hiding them takes evidence away.
     An exponential tilt is the least change of weights that closes the difference.
     """
-    leaning = np.sqrt(np.maximum(doubt, 0), dtype=float)
+    leaning = np.sqrt(doubt, dtype=float)
     low, high = -STRONGEST_TILT, STRONGEST_TILT
     for _ in range(20):
         tilt = (low + high) / 2
-        weights = np.exp(tilt * leaning)
+        weights = drawn * np.exp(tilt * leaning)
         low, high = (tilt, high) if weights @ doubt < wanted * weights.sum() else (low, tilt)
-    return weights / weights.mean()
+    return weights
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Design:
 
     sample: np.ndarray
     stretch: np.ndarray
-    weights: np.ndarray
+    drawn: np.ndarray  # weights that undo the sampling of the genome
+    weights: np.ndarray  # those, after matching
     matched: np.ndarray | None = None  # what the weights were matched on
 
     def variance(self, values: np.ndarray) -> tuple[float, int]:
@@ -62,9 +63,9 @@ class Design:
 
     def paired_test(self, wrong: np.ndarray, other_wrong: np.ndarray) -> tuple[float, float, float, float]:
         """How much lower the first error rate is on the same calls, its interval, and the two-sided p-value."""
-        plain = Design(self.sample, self.stretch, np.ones(len(wrong)))  # the weights come from one of the methods
+        plain = Design(self.sample, self.stretch, self.drawn, self.drawn)  # matching follows one of the methods
         gains = other_wrong.astype(float) - wrong
-        gain = float(gains.mean())
+        gain = float(np.average(gains, weights=self.drawn))
         variance, freedom = plain.variance(gains)
         error = np.sqrt(max(variance, 1 / len(gains) ** 2))  # one call's worth at least
         reach = stdtrit(freedom, (1 + LEVEL) / 2) * error

@@ -64,7 +64,7 @@ def _expected_error(findings: Findings) -> Answer:
 
 def _best_method(findings: Findings) -> Answer:
     benchmark = findings[results.BENCHMARK]
-    ranked = benchmark.sort_values("unweighted_accuracy", ascending=False, kind="stable")["method"].tolist()
+    ranked = benchmark.sort_values("unmatched_accuracy", ascending=False, kind="stable")["method"].tolist()
     used, best = benchmark["method"].iloc[0], ranked[0]
     if len(ranked) == 1:
         return Answer("Best method", used, "No other method was compared.")
