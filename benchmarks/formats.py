@@ -124,7 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cohorts", nargs="*", type=Path, help="more files to time beside bcftools")
     parser.add_argument("--samples", type=int, default=500)
-    parser.add_argument("--markers", type=int, default=4000, help="of the small cohort; the large has ten times more")
+    parser.add_argument("--markers", type=int, default=2000, help="of the small cohort; the large has ten times more")
     parser.add_argument("--repeats", type=int, default=2)
     arguments = parser.parse_args()
     sizes = [arguments.markers, 10 * arguments.markers]

@@ -129,6 +129,8 @@ class Layout:
     def _ploidy_rule(self) -> Callable[[int, _Stretch], None]:
         """A function that gives the missing calls of a stretch their ploidy."""
         whole_calls = self.staged.whole_calls
+        if sum(counts.sum() for counts in whole_calls.values()) == len(self.contig) * len(self.reading.samples):
+            return lambda _, stretch: None
         if set(whole_calls) <= {self.width}:
             return lambda _, stretch: np.maximum(stretch.genotypes, names.MISSING_ALLELE, out=stretch.genotypes)
 

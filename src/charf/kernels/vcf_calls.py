@@ -82,6 +82,12 @@ def read_calls(
                     phased[line, sample], ploidy[line, sample] = mark == BAR, 2
                     at += 4
                     continue
+            if at + 1 < end and text[at + 1] == TAB and 0 <= text[at] - ZERO < plain_digits:  # or, if haploid, like 1
+                for copy in range(width):
+                    genotypes[line, sample, copy] = PADDING if copy else text[at] - ZERO
+                phased[line, sample], ploidy[line, sample] = False, 1
+                at += 2
+                continue
 
             copies = known = highest = zeros = field = 0
             depth = read_sum = quality = -1
