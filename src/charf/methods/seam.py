@@ -54,6 +54,10 @@ class Block:
         start, stop = np.searchsorted(self.variant, [self.span.start, self.span.stop])
         return slice(int(start), int(stop))
 
+    def whole_calls(self, hidden: np.ndarray) -> np.ndarray:
+        """A variant's markers hidden as its first is, since one that stayed would give the others away."""
+        return hidden[np.searchsorted(self.variant, self.variant)]
+
     def rng(self, seed: int, *purpose: int) -> np.random.Generator:
         """Random numbers that follow from the seed and the block's place alone."""
         return np.random.default_rng([seed, self.span.start, *purpose])
