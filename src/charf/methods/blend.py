@@ -8,12 +8,14 @@ import numpy as np
 from charf.cores import spread
 from charf.methods import MethodSettings, stacker
 from charf.methods.members.hmm import FEWEST_SAMPLES, Rounds
+from charf.methods.mode import Mode
 from charf.methods.opinions import Members, Opinions, sparse_samples
 from charf.methods.rehearsal import rehearse
 from charf.methods.seam import Block, Cohort, Layout, Span
 
 TASK_CALLS = 4096
 REHEARSED_SHARE = 0.05  # of a large cohort
+CLEAR_GAIN = 2  # standard errors
 WEAK = 0.45  # of the Brier score of the genotype frequencies: above it, the markers' order may be no help
 
 
@@ -48,11 +50,11 @@ class Blend:
     seed: int
 
     def predict(self, block: Block, targets: np.ndarray) -> np.ndarray:
-        probabilities = np.empty((np.count_nonzero(targets), block.ploidy + 1), np.float32)
-        if not len(probabilities):
-            return probabilities
+        if block.span.layout not in self.recipes or not targets.any():
+            return Mode().predict(block, targets)
         recipe, sparse = self.recipes[block.span.layout], sparse_samples(block.dosage)
         opinions = Opinions(block, targets, sparse, recipe.members, block.rng(self.seed))
+        probabilities = np.empty((np.count_nonzero(targets), block.ploidy + 1), np.float32)
 
         def combine(start: int) -> None:
             calls = slice(start, start + TASK_CALLS)
@@ -80,16 +82,18 @@ def _fit(cohort: Cohort, effort: Effort, seed: int) -> Blend:
         if spans := [span for span in cohort.spans if span.layout is layout]:
             share = int(calls * max(0.2, sum(map(len, spans)) / total))
             recipe = _learn_recipe(cohort, spans, layout, effort, share, seed)
-            if layout is not Layout.UNMAPPED and recipe.loss > WEAK:
-                unordered = _learn_recipe(cohort, spans, Layout.UNMAPPED, effort, share, seed)
-                recipe = min(recipe, unordered, key=lambda rival: rival.loss)
-            recipes[layout] = recipe
+            if layout is not Layout.UNMAPPED and (recipe is None or recipe.loss > WEAK):
+                rivals = [recipe, _learn_recipe(cohort, spans, Layout.UNMAPPED, effort, share, seed)]
+                recipe = min(filter(None, rivals), key=lambda rival: rival.loss, default=None)
+            if recipe:
+                recipes[layout] = recipe
     return Blend(recipes, effort.halo, seed)
 
 
 def _learn_recipe(
     cohort: Cohort, spans: Sequence[Span], layout: Layout, effort: Effort, calls: int, seed: int
-) -> Recipe:
+) -> Recipe | None:
+    """None if the members do not clearly beat the genotype frequencies."""
     ridges = effort.ridges if layout is Layout.CHROMOSOME else ((10_000, 0.7),)
     if layout is not Layout.UNMAPPED and cohort.ploidy == 2 and cohort.sample_count >= FEWEST_SAMPLES:
         trees = effort.trees if layout is Layout.CHROMOSOME else effort.unphased_trees // 2
@@ -99,9 +103,17 @@ def _learn_recipe(
     examples = rehearse(cohort, spans, members, calls, effort.halo, seed)
     prior, rng = members.prior(), np.random.default_rng(seed)
     features, truth = examples.features[:, ~examples.sparse], examples.truth[~examples.sparse]
-    dense, loss = stacker.train(features, truth, prior, rng)
+    dense, unseen_chances = stacker.train(features, truth, prior, rng)
+    losses, plain_losses = _brier(unseen_chances, truth), _brier(features[:, :, len(prior)], truth)
+    gains = plain_losses - losses
+    if gains.sum() <= CLEAR_GAIN * np.sqrt(np.square(gains).sum()):
+        return None
     sparse = dense
     if examples.sparse.any():
         sparse, _ = stacker.train(examples.features[:, examples.sparse], examples.truth[examples.sparse], prior, rng)
-    frequencies = features[:, :, len(prior)]
-    return Recipe(members, dense, sparse, loss / (stacker.brier_score(frequencies, truth) + 1e-9))
+    return Recipe(members, dense, sparse, float(losses.sum() / plain_losses.sum()))
+
+
+def _brier(chances: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each call's squared error. `chances` is genotypes x calls."""
+    return np.square(chances - (np.arange(len(chances))[:, None] == truth)).sum(axis=0)

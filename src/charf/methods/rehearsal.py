@@ -10,7 +10,8 @@ from charf.methods.members.hmm import FEWEST_SAMPLES
 from charf.methods.opinions import Members, Opinions, sparse_samples
 from charf.methods.seam import MISSING, Block, Cohort, Layout, Span, survey
 
-HIDDEN_SHARE = 0.04
+HIDDEN_SHARE = (0.04, 0.15)  # the larger only where known calls are too few for FEWEST_HIDDEN
+FEWEST_HIDDEN = 300
 DEMOTED_SHARE = 0.15  # of the dense samples, which are cut down to a sparse sample's markers
 MOST_EXAMPLES = 100_000
 MOST_REPEATS = 4
@@ -51,7 +52,7 @@ def _rehearse_block(block: Block, members: Members, most: float, rng: np.random.
     """Sparse samples have no known calls where they need filling. Dense ones with their gaps stand in for them."""
     really_sparse = sparse_samples(block.dosage)
     truth = np.compress(~really_sparse, block.dosage, axis=1)
-    hidden = hide_like_gaps(truth, rng)
+    hidden = block.whole_calls(hide_like_gaps(truth, rng))
     sparse = np.zeros(truth.shape[1], bool)
     if really_sparse.any():
         count = min(int(np.ceil(DEMOTED_SHARE * len(sparse))), 2 * really_sparse.sum(), len(sparse) - FEWEST_SAMPLES)
@@ -74,5 +75,6 @@ def hide_like_gaps(dosage: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     by_marker, by_sample = (missing.mean(axis=axis, dtype=np.float32) + np.float32(0.03) for axis in (1, 0))
     gap_chance = np.minimum(np.outer(by_marker, by_sample / by_sample.mean()), np.float32(0.9))
     odds = np.divide(gap_chance, 1 - gap_chance, out=gap_chance)  # how many gaps a known call stands for
-    odds *= np.float32(HIDDEN_SHARE * np.count_nonzero(~missing) / (odds.sum(where=~missing) + 1e-9))
+    wanted = np.clip(FEWEST_HIDDEN, *np.multiply(HIDDEN_SHARE, np.count_nonzero(~missing)))
+    odds *= np.float32(wanted / (odds.sum(where=~missing) + 1e-9))
     return rng.random(dosage.shape, np.float32) < np.minimum(odds, np.float32(0.3), out=odds)

@@ -45,11 +45,11 @@ class Stacker:
 
 def train(
     features: np.ndarray, truth: np.ndarray, prior: np.ndarray, rng: np.random.Generator
-) -> tuple[Stacker, float]:
+) -> tuple[Stacker, np.ndarray]:
     """Start from the weights `prior` of the log chances; the fewer the examples, the nearer the result stays to them.
 
     Each fold's network scores the calls that it did not see, and those scores set the temperature of their average.
-    Return that average and the Brier score of those scores.
+    Return that average, and those calls' chances, genotypes x calls.
     """
     fold = rng.permutation(len(truth)) % FOLDS
     generators = rng.spawn(FOLDS)
@@ -63,12 +63,7 @@ def train(
         np.concatenate([stacker.inner for stacker in stackers], axis=1),
         scale * np.concatenate([stacker.outer for stacker in stackers]) / FOLDS,
     )
-    return average, brier_score(softmax(scale * scores), truth)
-
-
-def brier_score(chances: np.ndarray, truth: np.ndarray) -> float:
-    """Summed over the calls; `chances` is genotypes x calls."""
-    return float(np.square(chances - (np.arange(len(chances))[:, None] == truth)).sum())
+    return average, softmax(scale * scores)
 
 
 def _sharpness(scores: np.ndarray, truth: np.ndarray) -> float:
