@@ -81,9 +81,9 @@ def gather_panel(
                 neighbour = sorting.order[direction, point, place]
                 if neighbour >> 1 == sample:
                     continue
-                slot = slot_of[neighbour]
+                slot = int(slot_of[neighbour])
                 if slot < 0:
-                    slot = newer[slots]
+                    slot = int(newer[slots])
                     if donor[slot] >= 0:
                         halfway = seen[slot] + row + 1  # in words, two to a key
                         _copy_donor(alleles, donor[slot], since[slot], halfway, panel, slot)

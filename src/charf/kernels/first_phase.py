@@ -1,4 +1,4 @@
-"""A quick first guess of the haplotypes, marker by marker, from the neighbours in a positional Burrows-Wheeler order."""
+"""A quick first guess of the haplotypes, marker by marker, from neighbours in a positional Burrows-Wheeler order."""
 
 import numpy as np
 
@@ -57,9 +57,9 @@ def guess_haplotypes(
         for index in range(one_count):
             order[zero_count + index] = ones[index]
         if step >= 0 and (bit == KEY_MARKERS - 1 or marker == markers - 1):
-            for haplotype in range(len(order)):
+            for row in range(len(order)):
                 for place in range(bit + 1):
-                    alleles[haplotype >> 1, haplotype & 1, marker - bit + place] = recent[haplotype, place]
+                    alleles[row >> 1, row & 1, marker - bit + place] = recent[row, place]
 
 
 @kernel

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from charf.kernels.bits import scramble
 from charf.kernels.copying import VIEWS, count_events, run_both_ways, weigh_alleles, weigh_views
 from charf.kernels.donors import CERTAIN, GUESSED, Sorting, gather_panel
 from charf.kernels.jit import kernel
@@ -58,7 +57,7 @@ def update_samples(
     views = np.empty((2, markers, VIEWS), np.float32)
     for index, sample in enumerate(samples):
         calls, copies = state.calls[sample], state.copies[sample]
-        seed = np.int64(scramble(step.seed + sample) >> np.uint64(2))
+        seed = step.seed + (sample << 36)  # the low bits count its draws
         gaps, hets, uncertain = _list_uncertain(calls, lists, own)
         gather_panel(state.alleles, state.donates, sorting, sample, copies, seed, panel)
         if copies == 2:

@@ -154,7 +154,7 @@ def choose_phase(
             shift = 8 * (marker & 3)
             first = np.int64(panel[marker >> 2, path[segment, 0]] >> shift) & CERTAIN
             second = np.int64(panel[marker >> 2, path[segment, 1]] >> shift) & CERTAIN
-            allele = first > second if first != second else uniform(path_seed, marker) < HALF
+            allele = bool(first > second if first != second else uniform(path_seed, marker) < HALF)
             flips[index] += allele != previous
             previous = allele
     allele = False

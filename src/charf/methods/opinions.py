@@ -136,7 +136,9 @@ class Opinions:
             *views, called_share = self.phased.readings[self.reading_rows[calls]].transpose(1, 2, 0)
             first, second = self.haplotype_forest[calls].T
             inbred = self.phased.inbred[sample]
-            chances += [_diploid_chances(*view, inbred) for view in (*views, (first + second, first * second))]
+            chances += [
+                _diploid_chances(total, both, inbred) for total, both in (*views, (first + second, first * second))
+            ]
             context += [*called_share, inbred, np.sqrt(self.phased.rates.mismatch[marker]) * 4]
         columns = [np.log(np.maximum(chance, 0) + FLOOR) / LOG_SCALE + 1 for chance in chances] + chances + context
         features = np.empty((len(columns), len(copies), len(marker)), np.float32)

@@ -81,7 +81,8 @@ class _Model:
 
     def run(self, samples: np.ndarray, rounds: Rounds, slots: int, batches: int, learning_rounds: int) -> None:
         """A batch sees what the batches before it found, which converges faster than updating all at once."""
-        slots = min(slots, -(-(np.count_nonzero(self.state.donates) - 2) // LANES) * LANES)
+        others = int(self.state.donates.sum()) - 2
+        slots = min(slots, -(-others // LANES) * LANES)
         kept = np.linspace(1, 2, rounds.kept)  # later rounds know more
         for number, weight in enumerate([0.0] * rounds.warm + (kept / kept.sum()).tolist()):
             step = self.rates.step(rounds.segment_length, int(self.rng.integers(2**61)))
@@ -90,7 +91,8 @@ class _Model:
             groups = np.array_split(self.rng.permutation(samples), min(batches, len(samples)))
             counts = [count for batch in groups for count in self._update_batch(batch, step, slots, learners)]
             if counts:
-                self.rates.learn(*(sum(column) for column in zip(*counts, strict=True)))
+                events, haplotypes = zip(*counts, strict=True)
+                self.rates.learn(np.sum(events, axis=0), sum(haplotypes))
 
     def _update_batch(self, batch: np.ndarray, step: Step, slots: int, learners: int) -> list[tuple[np.ndarray, int]]:
         """Return the events counted in about `learners` samples, and their number of haplotypes, by task."""
