@@ -66,7 +66,7 @@ def record(tiny: str, source: str, output: str, method: str) -> None:
     from charf import stages as pipeline
     from charf.settings import Settings
 
-    def each_block(task: Callable, spans: list, *_: object) -> list:
+    def each_block(task: Callable, spans: list, *_: object, **__: object) -> list:
         results = recorder.spread(task, sorted(spans, key=len, reverse=True))
         stages["blocks"] = recorder.task.pop()
         return results
@@ -117,7 +117,7 @@ def serial_seconds(task: Task) -> float:
 
 
 def project(tiny: Path, source: Path, output: Path, method: str) -> list:
-    """On 1,000 cores the blocks go to workers of four, and the other stages stay on one node."""
+    """On 32 cores each block has a process. On 1,000 they go to workers of four, and the rest stays on a node."""
     profile = Path(f"{output}.stacks")
     spy = [
         Path(sys.executable).with_name("py-spy"),
@@ -135,11 +135,11 @@ def project(tiny: Path, source: Path, output: Path, method: str) -> list:
     total = duration([*rest, blocks], 1)
     held = Counter()  # CPU seconds with the GIL, inside the blocks and outside
     for stack, _, count in (line.rpartition(" ") for line in profile.read_text().splitlines()):
-        if "measured_run" in stack:
+        if "measured_run" in stack and "Recorder.lap" not in stack:
             held["each_block" in stack] += int(count) / SAMPLES_A_SECOND * total / stages["wall"]
 
     around = max(duration(rest, NODE_CORES), held[False])
-    on_node = around + max(duration([blocks], NODE_CORES), held[True])
+    on_node = around + max(duration([blocks], NODE_CORES), held[True] / min(NODE_CORES, len(blocks)))
     on_workers = [[max(duration(block, WORKER_CORES), held[True] / len(blocks))] for block in blocks]
     on_cluster = around + duration([on_workers], 1000 // WORKER_CORES)
     shares = (f"{seconds / total:.1%}" for seconds in (serial_seconds([*rest, blocks]), held.total()))

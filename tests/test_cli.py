@@ -32,7 +32,7 @@ def test_stages_parts_and_threads_change_no_byte(demo_vcf, tmp_path):
     assert run("impute", demo_vcf, "-o", whole, "--method=charf", "--threads=1") == 0
     assert run("convert", demo_vcf, "-o", store) == 0
     assert run("fit", store, "-o", fitted, "--method=charf") == 0
-    assert run("predict", store, fitted, "--part=2/2", "--threads=3") == 0
+    assert run("predict", store, fitted, "--part=2/2", "--threads=12") == 0
     assert run("export", store, fitted, "-o", staged) == 1 and not staged.exists()
     assert run("predict", store, fitted, "--part=1/2", "--threads=3") == 0
     assert run("export", store, fitted, "-o", staged, "--threads=3") == 0

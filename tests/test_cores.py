@@ -1,9 +1,14 @@
+import multiprocessing
+import os
+import signal
+import sys
 import threading
 import time
 
 import pytest
 from threadpoolctl import threadpool_info
 
+from charf import CharfError
 from charf.cores import spread, use_cores
 from charf.engine.costs import CALLS_PER_CORE
 from charf.engine.schedule import each_block
@@ -96,3 +101,27 @@ def test_a_failing_block_ends_the_others_early():
 def test_blas_gets_no_threads_of_its_own():
     with use_cores(2):
         assert {pool["num_threads"] for pool in threadpool_info()} == {1}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+class TestOnManyCores:
+    def test_blocks_run_in_processes_that_share_the_budget(self):
+        inside, most = multiprocessing.Value("i", 0), multiprocessing.Value("i", 0)
+
+        def visit(item):
+            with inside:
+                inside.value += 1
+                most.value = max(most.value, inside.value)
+            time.sleep(0.01)
+            with inside:
+                inside.value -= 1
+            return os.getpid()
+
+        with use_cores(9):
+            visitors = each_block(lambda span: spread(visit, range(30)), spans(4), 1, "Test", may_fork=True)
+        assert os.getpid() not in {pid for block in visitors for pid in block} and most.value <= 9
+        assert not multiprocessing.active_children()
+
+    def test_a_killed_process_ends_the_run_with_a_message(self):
+        with use_cores(9), pytest.raises(CharfError, match="killed"):
+            each_block(lambda span: os.kill(os.getpid(), signal.SIGKILL), spans(2), 1, "Test", may_fork=True)

@@ -1,21 +1,22 @@
 """One budget of cores per process, shared by the blocks of a run and the loops inside them."""
 
+import mmap
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class _Budget:
-    def __init__(self, cores: int) -> None:
+    def __init__(self, cores: int, locks: Any = threading) -> None:
         self.cores = cores
-        self.abandoned = False
-        self.idle = threading.Semaphore(cores)
+        self.abandoned = mmap.mmap(-1, 1)  # a flag that forked processes see too, with no lock to die holding
+        self.idle = locks.Semaphore(cores)
         # A helper that waits for its own helpers keeps its thread but not its core, so threads must never run out.
         self.helpers = ThreadPoolExecutor(sys.maxsize, thread_name_prefix="charf")
 
@@ -25,13 +26,16 @@ _thread = threading.local()
 
 
 @contextmanager
-def use_cores(cores: int) -> Iterator[None]:
-    """Let `spread` and `one_core` keep this many cores busy. BLAS gets no threads of its own."""
+def use_cores(cores: int, locks: Any = threading) -> Iterator[None]:
+    """Let `spread` and `one_core` keep this many cores busy. BLAS gets no threads of its own.
+
+    With a multiprocessing context as `locks`, processes that are forked inside share those cores.
+    """
     import numpy  # noqa: F401  (BLAS must be loaded before it can be limited)
     from threadpoolctl import threadpool_limits
 
     global _budget
-    previous, budget = _budget, _Budget(cores)
+    previous, budget = _budget, _Budget(cores, locks)
     _budget = budget
     try:
         with threadpool_limits(1):
@@ -50,11 +54,11 @@ def core_count() -> int:
 def abandoning() -> Iterator[None]:
     """Make every `spread` give up at its next item, so that a failed or interrupted run ends soon."""
     budget = _budget
-    budget.abandoned = True
+    budget.abandoned[0] = True
     try:
         yield
     finally:
-        budget.abandoned = False
+        budget.abandoned[0] = False
 
 
 @contextmanager
@@ -87,9 +91,9 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
     def drain() -> None:
         try:
             while (index := take()) is not None:
-                if budget.abandoned:
+                if budget.abandoned[0]:
                     raise CancelledError
-                if waiting and budget.idle.acquire(blocking=False):
+                if waiting and budget.idle.acquire(False):
                     helpers.append(budget.helpers.submit(assist))
                 results[index] = function(work[index])
         except BaseException:

@@ -45,7 +45,7 @@ def predict(run: runs.Run, cluster: Cluster, part: int = 1, parts: int = 1) -> N
 
         fill_on_cluster(run, spans, cluster.scheduler, cluster.workers)
     else:
-        each_block(run.fill, spans, run.cohort.sample_count, "Imputing")
+        each_block(run.fill, spans, run.cohort.sample_count, "Imputing", may_fork=True)
 
 
 def export(

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 CALLS_PER_CORE = 25_000_000  # in the blocks that run at once
 PROCESS_MB = 700  # the libraries, and the compiler on a first run
-BLOCK_BYTES_PER_CALL = 30
+BLOCK_BYTES_PER_CALL = 50
 
-# CPU microseconds for each call of a cohort, rounded up from `benchmarks/scale.py methods`.
+# CPU microseconds for each call of a cohort, with room to spare. `benchmarks/scale.py large` measures them.
 MICROSECONDS = {"blend": 8, "blend-fast": 2, "charf": 4, "knn": 1, "ld-knn": 3, "mode": 0.05, "svd": 0.5}
 OTHER_METHOD_MICROSECONDS = 500
 FILE_MICROSECONDS = 0.3
