@@ -12,7 +12,7 @@ WITH_DOSAGE, WITH_CALL, WAS_MISSING, SQUARES, VARIANCE = range(5)
 
 
 @kernel
-def _next_genotype(alleles: np.ndarray, ploidy: int) -> None:
+def _next_genotype(alleles: np.ndarray, ploidy: int | np.int64) -> None:
     """Step sorted alleles to the genotype that follows in VCF's order."""
     copy = 0
     while copy < ploidy - 1 and alleles[copy] == alleles[copy + 1]:

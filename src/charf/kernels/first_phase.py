@@ -53,7 +53,7 @@ def guess_haplotypes(
                     at_gaps[marker] if call < 0 else (EVEN + lean if call == 1 else call * CERTAIN // 2)
                 )
             order[zero_count] = ones[one_count] = haplotype
-            zero_count, one_count = zero_count + (not is_one), one_count + is_one
+            zero_count, one_count = zero_count + (not is_one), one_count + int(is_one)
         for index in range(one_count):
             order[zero_count + index] = ones[index]
         if step >= 0 and (bit == KEY_MARKERS - 1 or marker == markers - 1):

@@ -46,7 +46,7 @@ def _copy(out: np.ndarray, to: int, text: np.ndarray, start: int, stop: int) -> 
 
 
 @kernel
-def _write_integer(out: np.ndarray, to: int, value: int) -> int:
+def _write_integer(out: np.ndarray, to: int, value: int | np.int64) -> int:
     if value < 10:
         out[to] = ZERO + value
         return to + 1
@@ -276,7 +276,7 @@ def patch_lines(
     ends: np.ndarray,
 ) -> None:
     """Write the chosen `lines` to `out`, which must be long enough, and note where each ends."""
-    to = np.int64(0)
+    to = int(np.int64(0))  # not a literal, which would compile the callees twice
     for index, line in enumerate(lines):
         row, plan = table[line], plans[line]
         if plan[GT] < 0:

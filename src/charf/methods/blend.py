@@ -15,7 +15,6 @@ from charf.methods.seam import Block, Cohort, Layout, Span
 
 TASK_CALLS = 4096
 REHEARSED_SHARE = 0.05  # of a large cohort
-CLEAR_GAIN = 2  # standard errors
 WEAK = 0.45  # of the Brier score of the genotype frequencies: above it, the markers' order may be no help
 
 
@@ -104,14 +103,19 @@ def _learn_recipe(
     prior, rng = members.prior(), np.random.default_rng(seed)
     features, truth = examples.features[:, ~examples.sparse], examples.truth[~examples.sparse]
     dense, unseen_chances = stacker.train(features, truth, prior, rng)
-    losses, plain_losses = _brier(unseen_chances, truth), _brier(features[:, :, len(prior)], truth)
-    gains = plain_losses - losses
-    if gains.sum() <= CLEAR_GAIN * np.sqrt(np.square(gains).sum()):
+    frequencies = features[:, :, len(prior)]  # the first member's chances
+    losses, plain_losses = _brier(unseen_chances, truth), _brier(frequencies, truth)
+    errors_saved = (frequencies.argmax(axis=0) != truth).astype(int) - (unseen_chances.argmax(axis=0) != truth)
+    if not (_clearly_positive(plain_losses - losses, 2) and _clearly_positive(errors_saved, 1)):
         return None
     sparse = dense
     if examples.sparse.any():
         sparse, _ = stacker.train(examples.features[:, examples.sparse], examples.truth[examples.sparse], prior, rng)
     return Recipe(members, dense, sparse, float(losses.sum() / plain_losses.sum()))
+
+
+def _clearly_positive(gains: np.ndarray, standard_errors: float) -> bool:
+    return bool(gains.sum() > standard_errors * np.sqrt(np.square(gains).sum()))
 
 
 def _brier(chances: np.ndarray, truth: np.ndarray) -> np.ndarray:
