@@ -1,7 +1,7 @@
 """What ChARF and the baselines have in common, and what each baseline should be good at."""
 
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -126,3 +126,14 @@ def test_a_large_cohorts_trial_is_not_on_the_markers_that_were_learned_from():
     learned, trial = genome_trial(ArrayCohort(dosage), seed=0)
     assert len(learned) and trial.blocks
     assert len(learned) + sum(len(block.dosage) for block in trial.blocks) <= 40_000
+
+
+def test_a_trial_hides_all_the_markers_of_a_multi_allelic_call():
+    class ThreeAlleles(ArrayCohort):
+        def read(self, span, halo=0):
+            block = super().read(span, halo)
+            return replace(block, dosage=block.dosage.repeat(3, axis=0), variant=block.variant.repeat(3))
+
+    hidden = Trial(ThreeAlleles(np.zeros((50, 40))), 50, 40, seed=0).targets[0]
+    assert hidden.any()
+    np.testing.assert_array_equal(hidden, hidden[::3].repeat(3, axis=0))
