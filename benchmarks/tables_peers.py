@@ -1,6 +1,6 @@
 """The default table method beside miceforest and scikit-learn's IterativeImputer with forests.
 
-Needs the `benchmarks` dependency group. Each peer makes two iterations, as the default method does.
+Needs the `benchmarks` dependency group. Each peer makes two passes, as the default method does.
 """
 
 import warnings

@@ -28,11 +28,14 @@ PUBLISHED = {
 PUBLISHED["missboopf"] = PUBLISHED["mice"]  # it is held to their MICE
 
 
-def load(folder: Path, name: str) -> np.ndarray:
-    """Codes, without the class. A source's own gaps are one more category."""
-    frame = pd.read_csv(folder / f"{name}.csv", dtype=str, keep_default_na=False).iloc[:, :-1]
+def load(folder: Path, name: str, leave_gaps: bool) -> np.ndarray:
+    """Codes, without the class. A source's own gaps are one more category, unless they are left as gaps."""
+    frame = pd.read_csv(folder / f"{name}.csv", dtype=str, keep_default_na=False, na_values=[""] * leave_gaps).iloc[
+        :, :-1
+    ]
     frame = frame[:SOYBEAN_ROWS] if name == "soybean_large" else frame
-    return np.column_stack([pd.factorize(column)[0] for _, column in frame.items()]).astype(float)
+    codes = np.column_stack([pd.factorize(column)[0] for _, column in frame.items()])
+    return np.where(codes < 0, np.nan, codes)
 
 
 def accuracy(truth: np.ndarray, method: str, rate: float, seed: int) -> float:
@@ -55,24 +58,22 @@ def main() -> None:
     )
     options.add_argument("--masks", type=int, default=2, help="the fewest masks, on all tables but Mushroom")
     options.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    options.add_argument("--methods", nargs="+", choices=PUBLISHED, default=PUBLISHED)
+    options.add_argument("--leave-gaps", action="store_true", help="leave a source's own gaps missing and unscored")
     arguments = options.parse_args()
     cache = Cache(arguments.cache)
     warm_up()
     for name in arguments.tables:
-        truth, fewest = load(arguments.folder, name), 1 if name == "mushroom" else arguments.masks
+        truth, fewest = load(arguments.folder, name, arguments.leave_gaps), 1 if name == "mushroom" else arguments.masks
         masks = [max(fewest, min(20, math.ceil(arguments.cells / (rate * truth.size)))) for rate in RATES]
-        rows = [["masks", *masks]]
-        for method, figures in PUBLISHED.items():
-            means = [
-                np.mean(
-                    [
-                        cache.get((name, method, rate, seed), partial(accuracy, truth, method, rate, seed))
-                        for seed in range(count)
-                    ]
-                )
-                for rate, count in zip(RATES, masks, strict=True)
-            ]
-            rows.append([f"`{method}`", *map(beside, means, figures.split("  ")[TABLES.index(name)].split())])
+        table, rows = name + "+gaps" * arguments.leave_gaps, [["masks", *masks]]
+        for method in arguments.methods:
+            means = []
+            for rate, count in zip(RATES, masks, strict=True):
+                cases = [(method, rate, seed) for seed in range(count)]
+                means.append(np.mean([cache.get((table, *case), partial(accuracy, truth, *case)) for case in cases]))
+            published = PUBLISHED[method].split("  ")[TABLES.index(name)].split()
+            rows.append([f"`{method}`", *map(beside, means, published)])
         print_table([f"{name}, {len(truth):,} × {truth.shape[1]}", *(f"{rate:.0%}" for rate in RATES)], rows)
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import RidgeCV
 
+from charf.errors import CharfError
 from charf.kernels.mixed_trees import BINS, CHILD, FEATURE, LEAF, THRESHOLD
 from charf.tables.columns import Columns
 from charf.tables.learners import Forest, PrincipalComponents
@@ -87,6 +88,11 @@ def test_ridge_agrees_with_scikit_learn():
     peer = RidgeCV(PENALTIES, store_cv_results=True).fit(inputs, wide)
     assert model.predict(inputs) == pytest.approx(peer.predict(inputs), abs=1e-8)
     assert np.square(left_out - wide) == pytest.approx(peer.cv_results_[:, :, peer.alpha_ == PENALTIES][:, :, 0])
+
+
+def test_ridge_refuses_more_inputs_than_it_can_solve_for():
+    with pytest.raises(CharfError, match="5,001 numbers and categories"):
+        fit_ridge(Examples(np.zeros((2, 5001)), np.zeros((2, 1)), Columns([0])))
 
 
 def test_the_linear_autoencoder_of_complete_rows_is_pca():

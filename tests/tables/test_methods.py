@@ -11,7 +11,7 @@ from charf.tables import METHODS, ProceduralImputer, brunner_munzel, hide, make_
 from charf.tables.columns import Columns
 from charf.tables.learners import LEARNERS, Ridge
 from charf.tables.learners.base import Constant, Learner
-from charf.tables.steps import Filling, screen
+from charf.tables.steps import Filling, choose_feeds, screen
 
 LABELS, NUMBERS = ["variety", "site", "lodged"], ["height", "mass", "protein"]
 
@@ -55,6 +55,15 @@ def test_the_default_follows_a_line_as_a_regression_does_and_a_curve_as_a_forest
         hidden = np.zeros(truth.shape, bool)
         hidden[:60, 0] = True
         assert nrmse(truth, make_imputer().fill(np.where(hidden, np.nan, truth)), hidden) < limit
+
+
+def test_gaps_that_follow_another_column_are_not_given_away_by_probabilities():
+    rng = np.random.default_rng(0)
+    values, columns = rng.integers(3, size=(300, 4)).astype(float), Columns([3] * 4)
+    values[(values[:, 0] == 2) & (rng.random(300) < 0.6), 1] = np.nan
+    values[rng.random(300) < 0.2, 2] = np.nan
+    feeds = choose_feeds(Filling(values, columns, columns.means(values), 0))
+    assert feeds[1:3] == ["best", "probabilities"]
 
 
 def test_a_wide_table_is_screened_for_each_columns_partner():

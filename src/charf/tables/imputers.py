@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from charf.errors import CharfError
 from charf.tables import loops
 from charf.tables.learners import as_learner
 from charf.tables.schema import Labels, Schema
-from charf.tables.steps import ColumnStep, Feed, Filling, JointStep, Model, screen
+from charf.tables.steps import ColumnStep, Feed, Filling, JointStep, Model, choose_feeds, screen
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -157,24 +157,26 @@ class ChainedImputer(_Iterated):
     """Learn each column from the others in turn, fewest gaps first, until the imputation settles.
 
     `feed` is what the next learners see in a filled cell: its "best" value, its "probabilities", or a "draw".
+    "auto" chooses one of the first two for each column.
     `max_inputs` limits each learner to the inputs that correlate best with its column.
     `opening` is a cheaper learner that makes one pass first.
     """
 
     opening: Any = None
-    feed: Feed = "best"
+    feed: Feed | Literal["auto"] = "best"
     max_inputs: int | None = None
 
     def run(self, filling: Filling, seed: int, models: list[Model] | None = None) -> list[loops.Change]:
-        if self.feed not in ("best", "probabilities", "draw"):
-            raise CharfError(f"feed must be 'best', 'probabilities' or 'draw', not {self.feed!r}")
+        if self.feed not in ("auto", "best", "probabilities", "draw"):
+            raise CharfError(f"feed must be 'auto', 'best', 'probabilities' or 'draw', not {self.feed!r}")
         gap_counts, inputs = filling.gaps.sum(axis=0), screen(filling, self.max_inputs)
+        feeds = choose_feeds(filling) if self.feed == "auto" else [self.feed] * len(gap_counts)
         order = np.argsort(gap_counts, kind="stable").tolist()
         stopping, keep = self._stopping(), None if models is None else models.extend
 
         def steps(learner: Any, with_gaps: bool = True) -> list[ColumnStep]:
             columns = [column for column in order if bool(gap_counts[column]) == with_gaps]
-            return [ColumnStep(as_learner(learner), column, self.feed, inputs[column]) for column in columns]
+            return [ColumnStep(as_learner(learner), column, feeds[column], inputs[column]) for column in columns]
 
         as_learner(self.learner)  # a misspelt name is refused even where there is nothing to fill
         history = []

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from sklearn.utils import check_scalar
 
@@ -17,7 +17,7 @@ class ForestRidge(ChainedImputer):
     learner: Any = "forest-ridge"
     opening: Any = "ridge"
     max_iter: int = 1
-    feed: Feed = "probabilities"
+    feed: Feed | Literal["auto"] = "auto"
     max_inputs: int | None = 128
 
 

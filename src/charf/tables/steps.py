@@ -135,14 +135,34 @@ class ColumnModel:
         filling.inputs[rows, slots] = belief if feed == "probabilities" else target.widen(values)
 
 
+def _scaled(filling: Filling) -> np.ndarray:
+    """The inputs, centred and of unit length."""
+    centred = filling.inputs - filling.means
+    return centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-6)
+
+
+def choose_feeds(filling: Filling) -> list[Feed]:
+    """Probabilities for a column whose gaps fall at random, and best values for one whose gaps follow other columns.
+
+    Probabilities say more, but they also show where the gaps are. Learners would read another column's value from
+    that pattern, which holds only where that value is known.
+    """
+    scaled, rows = _scaled(filling), len(filling.gaps)
+    by_chance = np.sqrt(2 * np.log(scaled.shape[1])) + 1.5  # beyond the largest of that many standard normal scores
+    feeds: list[Feed] = []
+    for gaps in filling.gaps.T:
+        share = gaps.sum() / rows
+        patterned = np.abs(scaled[gaps].sum(axis=0)).max() > by_chance * np.sqrt(share * (1 - share))
+        feeds.append("best" if patterned else "probabilities")
+    return feeds
+
+
 def screen(filling: Filling, most: int | None) -> Sequence[np.ndarray | None]:
     """For each column, the `most` slots of other columns that correlate best with it; None where all fit."""
     columns = filling.columns
     if most is None or columns.width <= most:
         return [None] * len(columns)
-    scaled = filling.inputs - filling.means
-    scaled /= np.maximum(np.linalg.norm(scaled, axis=0), 1e-6)
-    chosen = []
+    scaled, chosen = _scaled(filling), []
     for batch in np.split(np.arange(len(columns)), np.flatnonzero(np.diff(columns.starts // SCREENED_SLOTS)) + 1):
         starts = columns.starts[batch]
         squares = np.square(scaled[:, starts[0] : columns.slots(batch[-1]).stop].T @ scaled)

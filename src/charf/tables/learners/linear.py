@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from charf.errors import CharfError
 from charf.tables.learners.base import Examples, Learner, Predictor
 from charf.tables.learners.forest import Forest, Trees
 
 PENALTIES = np.logspace(-2, 4, 13)
 POWER_ITERATIONS = 4
 JUDGED_ROWS = 1500
+MAX_LINEAR_INPUTS = 5000  # its time is cubic in them
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ def judged_rows(examples: Examples) -> np.ndarray:
 
 def fit_ridge(examples: Examples) -> tuple[Linear, np.ndarray]:
     """The ridge regression with the least leave-one-out error, and those predictions for the `judged_rows`."""
+    if (width := examples.inputs.shape[1]) > MAX_LINEAR_INPUTS:
+        raise CharfError(
+            f"{width:,} numbers and categories per row are too many for a linear learner, which takes "
+            f"{MAX_LINEAR_INPUTS:,}. The default method takes any number."
+        )
     inputs, targets = examples.inputs.astype(float), examples.wide_targets.astype(float)
     input_mean, target_mean = inputs.mean(axis=0), targets.mean(axis=0)
     inputs -= input_mean
