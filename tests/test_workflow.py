@@ -57,6 +57,15 @@ def test_a_change_reruns_only_the_stages_that_it_acts_on(finished):
     assert "export" in rules and not rules & {"convert", "fit", "predict"}
 
 
+def test_a_dry_run_plans_every_optional_stage_before_any_file_exists(tmp_path):
+    options = ["method=charf", "window_size=3,5", "denoise=correct", "filter={min_maf: 0.05}", "dosage_matrix=rrblup"]
+    answer = snakemake(tmp_path, "--dry-run", "--printshellcmds", "--config", *options)
+    assert answer.returncode == 0, answer.stdout
+    assert re.search(r"charf fit .* --tuned=results/demo/tuned.json", answer.stdout)
+    assert re.search(r"charf export .*filtered.vcf.gz .*--min-maf=0.05 .*--corrections=results/demo/", answer.stdout)
+    assert all(f"charf {command} " in answer.stdout for command in ("simulate", "tune", "denoise", "dosage", "report"))
+
+
 def test_a_misspelt_key_gets_one_line(tmp_path):
     (tmp_path / "my.yaml").write_text("seed: 1\nwindowsize: 3\n")
     answer = snakemake(tmp_path, "--configfile", "my.yaml")

@@ -54,9 +54,9 @@ define_charf_command()
 
 
 def size_of(wildcards):
-    """Empty until the cohort is converted. Snakemake asks for a job's resources again when it is about to start."""
+    """A stand-in until the cohort is converted. Snakemake asks again for a job's resources as it starts it."""
     path = Path(SIZE.format(cohort=wildcards.cohort))
-    return costs.Size.read(path) if path.exists() else costs.Size(0, 0, 0, 0)
+    return costs.Size.read(path) if path.exists() else costs.Size(1, 1, 1, 1)
 
 
 def threads_for(job):
