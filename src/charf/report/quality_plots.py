@@ -31,6 +31,7 @@ def genome(findings: Findings) -> Figure:
     r2.set_title(
         "Estimated r²" + (f": mean of {size:,} markers, shaded down to their 5th percentile" if size > 1 else "")
     )
+    r2.set_ylim(min(0.95, r2.get_ylim()[0]), 1.002)
     error.plot(middle, bins["wrong"].sum() / bins["filled_calls"].sum(), **style)
     error.set_title("Error that the filled calls' probabilities promise")
     missing.plot(middle, bins["missing_rate"].mean(), **style)
@@ -52,7 +53,7 @@ def _mark_contigs(stack: list[Any], contig: pd.Series) -> None:
             axes.axvspan(start, stop, color=GREY, alpha=0.12, linewidth=0)
     names = [label(name) for name in contig.iloc[starts[large]]]
     crowded = any(
-        len(name) > 110 * size / len(contig) for name, size in zip(names, (stops - starts)[large], strict=True)
+        len(name) > 100 * size / len(contig) for name, size in zip(names, (stops - starts)[large], strict=True)
     )
     stack[-1].set_xticks((starts + stops)[large] / 2, names, rotation=90 if crowded else 0)
 

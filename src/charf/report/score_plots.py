@@ -111,6 +111,7 @@ def _by_bin(findings: Findings, axes: Any, name: str, column: str, title: str, x
         drawn = _well_filled(bins)
         axes.plot(drawn["mean"], drawn[column], "o-", color=_colour(findings, method), label=method)
     axes.set(title=title, xlabel=xlabel)
+    axes.locator_params(axis="x", nbins=5)
     axes.set_xlim(left=-0.02 * axes.get_xlim()[1])
     in_percent(axes.xaxis)
 
