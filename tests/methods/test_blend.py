@@ -131,7 +131,7 @@ def test_the_markers_of_one_call_are_hidden_together():
     variant = np.array([0, 1, 1, 1, 2])
     block = Block(np.zeros((5, 2), np.int8), 2, variant * 0, variant, variant, Span(0, 3, 0, 3, Layout.CHROMOSOME))
     hidden = np.array([[0, 0], [1, 0], [0, 1], [0, 0], [0, 1]], bool)
-    assert block.whole_calls(hidden).tolist() == [[0, 0], [1, 0], [1, 0], [1, 0], [0, 1]]
+    assert block.hidden_together(hidden).tolist() == [[0, 0], [1, 0], [1, 0], [1, 0], [0, 1]]
 
 
 @pytest.mark.parametrize("shape", [(6, 40), (40, 25)])

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from charf.cores import spread
 from charf.kernels.donors import CERTAIN
+from charf.methods.factors import tiles
 from charf.methods.linkage import Partners, linked_partners, strongest_partners
 from charf.methods.members import forest, hmm, ridge
 from charf.methods.mode import genotype_frequencies
@@ -15,7 +17,6 @@ SPARSE = 0.4  # of a well typed sample's calls, at most
 FLOOR = np.float32(1e-4)
 LOG_SCALE = 4  # brings log chances to the size of the other features
 HET_REACHES = (4, 16, 64)  # markers to each side
-RIDGE_CALLS = 10_000_000  # in a window, at most
 REFILLS = 2  # of the gaps by ridge regression, where there are no haplotypes
 
 
@@ -52,29 +53,22 @@ class Opinions:
     ) -> None:
         self.block, self.targets, self.members = block, targets, members
         dosage, ploidy = block.dosage, block.ploidy
-        missing = dosage < 0
-        self.flat = np.flatnonzero(targets)
         self.frequencies = genotype_frequencies(dosage, ploidy)
+        self.partners, self.flank = self._find_partners(sparse)
+        self.forests = [self._ask_forest(dosage, ploidy, targets, None, members.trees, rng)] if members.trees else []
+        if members.rounds:
+            self.phased = hmm.phase(block, sparse, *members.rounds, rng)
+            self.haplotype_forest = self._ask_haplotype_forest(sparse, rng)
+
+        missing = dosage < 0
+        self.ridges = self._ask_ridges(missing)
+        self.flat = np.flatnonzero(targets)
+        if members.rounds:
+            self.reading_rows = self.phased.place[targets[missing]]
         self.marker_missing = missing.mean(axis=1, dtype=np.float32, where=~sparse)
         self.sample_missing = missing.mean(axis=0, dtype=np.float32)
         self.het_counts = np.zeros((len(dosage) + 1, dosage.shape[1]), np.uint8)  # wraps round, as do its differences
         np.cumsum((dosage > 0) & (dosage < ploidy), axis=0, dtype=np.uint8, out=self.het_counts[1:])
-
-        self.partners, self.flank = self._find_partners(sparse)
-        estimates = ridge.to_steps(np.arange(ploidy + 1), ploidy)[dosage]
-        if members.rounds:
-            self.phased = hmm.phase(block, sparse, *members.rounds, rng)
-            self.reading_rows = self.phased.place[targets[missing]]
-            self.haplotype_forest = self._ask_haplotype_forest(missing | sparse, rng)
-            expected = self.phased.readings[self.phased.place, 0, 0]
-        else:
-            expected = (self.frequencies @ np.arange(ploidy + 1)).repeat(np.count_nonzero(missing, axis=1))
-            for _ in range(REFILLS):
-                estimates[missing] = ridge.to_steps(expected, ploidy)
-                expected = self._ask_ridge(estimates, missing, *members.ridges[0])[:, 0]
-        estimates[missing] = ridge.to_steps(expected, ploidy)
-        self.ridges = [self._ask_ridge(estimates, targets, *shape) for shape in members.ridges]
-        self.forests = [self._ask_forest(dosage, ploidy, targets, None, members.trees, rng)] if members.trees else []
 
     def _find_partners(self, sparse: np.ndarray) -> tuple[Partners, int]:
         """The markers that a marker's trees may split on: its partners, and so many to each side."""
@@ -100,20 +94,33 @@ class Opinions:
             labels, ploidy, targets, self.partners, features=features, trees=trees, flank=self.flank, seed=seed
         )
 
-    def _ask_haplotype_forest(self, unlabelled: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _ask_haplotype_forest(self, sparse: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Targets x 2: each haplotype's chance of the allele, learnt from the called alleles whose phase is clear."""
-        alleles = np.ascontiguousarray(self.phased.alleles.transpose(2, 0, 1)).reshape(len(unlabelled), -1)
-        features = (alleles > CERTAIN // 2).view(np.int8)
-        alleles -= CERTAIN // 5  # the unclear ones now come first
-        labels = features | -((alleles < 3 * CERTAIN // 5) | unlabelled.repeat(2, axis=1)).view(np.int8)
-        del alleles
-        targets = self.targets.repeat(2, axis=1)
-        return self._ask_forest(labels, 1, targets, features, self.members.haplotype_trees, rng)[:, 1].reshape(-1, 2)
+        markers, samples = self.targets.shape
+        features, labels = np.empty((2, markers, 2 * samples), np.int8)
 
-    def _ask_ridge(self, estimates: np.ndarray, targets: np.ndarray, width: int, penalty: float) -> np.ndarray:
-        samples = estimates.shape[1]
-        width = min(width, max(64, RIDGE_CALLS // samples), width if samples <= 1024 else 1024)
-        return ridge.predict(estimates, self.block.dosage, self.block.ploidy, targets, width, penalty)
+        def lay_out(rows: slice) -> None:
+            alleles = np.ascontiguousarray(self.phased.alleles[:, :, rows].reshape(2 * samples, -1).T)
+            unclear = (alleles > CERTAIN // 5) & (alleles < CERTAIN - CERTAIN // 5)
+            unlabelled = unclear | _doubled((self.block.dosage[rows] < 0) | sparse)
+            features[rows] = alleles > CERTAIN // 2
+            labels[rows] = features[rows] | -unlabelled.view(np.int8)
+
+        spread(lay_out, tiles(markers, samples))
+        chances = self._ask_forest(labels, 1, _doubled(self.targets), features, self.members.haplotype_trees, rng)
+        return chances[:, 1].reshape(-1, 2).copy()
+
+    def _ask_ridges(self, missing: np.ndarray) -> list[np.ndarray]:
+        """Their gaps are filled by the haplotypes or, without those, by the first ridge itself."""
+        estimates = ridge.Estimates(self.block.dosage, self.block.ploidy)
+        if self.members.rounds:
+            estimates.fill(missing, self.phased.readings[self.phased.place, 0, 0])
+        else:
+            means = self.frequencies @ np.arange(self.block.ploidy + 1, dtype=np.float32)
+            estimates.fill(missing, means.repeat(np.count_nonzero(missing, axis=1)))
+            for _ in range(REFILLS):
+                estimates.fill(missing, ridge.predict(estimates, missing, *self.members.ridges[0])[:, 0])
+        return [ridge.predict(estimates, self.targets, *shape) for shape in self.members.ridges]
 
     def samples(self, calls: slice) -> np.ndarray:
         return self.flat[calls] % self.targets.shape[1]
@@ -150,6 +157,11 @@ class Opinions:
         """The root of the share of the sample's calls near the marker that are heterozygous."""
         first, last = np.maximum(marker - reach, 0), np.minimum(marker + reach + 1, len(self.targets))
         return np.sqrt((self.het_counts[last, sample] - self.het_counts[first, sample]) / np.float32(2 * reach))
+
+
+def _doubled(flags: np.ndarray) -> np.ndarray:
+    """Each sample's flag twice, once for each haplotype."""
+    return (flags * np.uint16(0x0101)).view(bool)
 
 
 def _diploid_chances(total: np.ndarray, both: np.ndarray, inbred: np.ndarray) -> np.ndarray:

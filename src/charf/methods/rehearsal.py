@@ -52,7 +52,7 @@ def _rehearse_block(block: Block, members: Members, most: float, rng: np.random.
     """Sparse samples have no known calls where they need filling. Dense ones with their gaps stand in for them."""
     really_sparse = sparse_samples(block.dosage)
     truth = np.compress(~really_sparse, block.dosage, axis=1)
-    hidden = block.whole_calls(hide_like_gaps(truth, rng))
+    hidden = block.hidden_together(hide_like_gaps(truth, rng))
     sparse = np.zeros(truth.shape[1], bool)
     if really_sparse.any():
         count = min(int(np.ceil(DEMOTED_SHARE * len(sparse))), 2 * really_sparse.sum(), len(sparse) - FEWEST_SAMPLES)

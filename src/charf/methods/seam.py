@@ -54,7 +54,7 @@ class Block:
         start, stop = np.searchsorted(self.variant, [self.span.start, self.span.stop])
         return slice(int(start), int(stop))
 
-    def whole_calls(self, hidden: np.ndarray) -> np.ndarray:
+    def hidden_together(self, hidden: np.ndarray) -> np.ndarray:
         """A variant's markers hidden as its first is, since one that stayed would give the others away."""
         return hidden[np.searchsorted(self.variant, self.variant)]
 

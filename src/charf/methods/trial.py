@@ -59,7 +59,7 @@ class Trial:
             hidden = np.zeros(dosage.shape, bool)
             chance = block.rng(seed, PURPOSE).random(hidden[rows].shape, np.float32)
             hidden[rows] = chance < HIDDEN_SHARE
-            hidden = block.whole_calls(hidden) & (dosage != MISSING)
+            hidden = block.hidden_together(hidden) & (dosage != MISSING)
             self.truth.append(dosage[hidden])
             self.blocks.append(dataclasses.replace(block, dosage=np.where(hidden, np.int8(MISSING), dosage)))
             self.targets.append(hidden)

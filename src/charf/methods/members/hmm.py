@@ -59,7 +59,7 @@ def phase(
         model.run(np.flatnonzero(sparse), sparse_rounds, sparse_rounds.slots, 1, 0)
     markers = len(block.dosage)
     gap_markers = np.broadcast_to(np.arange(markers, dtype=np.min_scalar_type(markers)), model.state.calls.shape)
-    place = np.argsort(gap_markers[model.state.calls < 0], kind="stable")
+    place = np.argsort(gap_markers[model.state.calls < 0], kind="stable").astype(np.uint32)
     return Phased(model.evidence.sums, place, model.alleles[:, :, :markers], inbred, model.rates)
 
 

@@ -4,18 +4,32 @@ import numpy as np
 
 from charf.cores import spread
 
-STEPS = 252  # of an estimate, from no copies to all; the usual ploidies divide it
 CHECKED_SAMPLES = 512
+LARGEST_INVERSE = 1024
+WINDOW_CALLS = 10_000_000  # at most, unless that leaves fewer than NARROWEST markers
+NARROWEST = 64
 
 
-def predict(
-    estimates: np.ndarray, dosage: np.ndarray, ploidy: int, targets: np.ndarray, width: int, penalty: float
-) -> np.ndarray:
+class Estimates:
+    """Dosages with guesses in their gaps, a byte each."""
+
+    def __init__(self, dosage: np.ndarray, ploidy: int) -> None:
+        self.dosage, self.ploidy = dosage, ploidy
+        self.per_copy = 255 // ploidy
+        self.values = dosage.view(np.uint8) * np.uint8(self.per_copy)
+
+    def fill(self, gaps: np.ndarray, expected: np.ndarray) -> None:
+        self.values[gaps] = np.rint(np.clip(expected, 0, self.ploidy) * self.per_copy)
+
+
+def predict(estimates: Estimates, targets: np.ndarray, width: int, penalty: float) -> np.ndarray:
     """Return targets x 2: the expected dosage, and the variance of the marker's errors on known calls.
 
-    `estimates` is the dosages in uint8 STEPS, with guesses in the gaps. `penalty` is relative to a window's variance.
+    `penalty` is relative to a window's total variance.
     """
-    markers, samples = dosage.shape
+    markers, samples = targets.shape
+    if samples > LARGEST_INVERSE:
+        width = min(width, LARGEST_INVERSE, max(NARROWEST, WINDOW_CALLS // samples))
     asked = np.flatnonzero(targets.any(axis=1))
     if not len(asked):
         return np.empty((0, 2), np.float32)
@@ -25,19 +39,15 @@ def predict(
     def predict_window(start: int) -> np.ndarray:
         stop = min(start + step, asked[-1] + 1)
         first = max(0, min((start + stop - width) // 2, markers - width))
-        window = estimates[first : first + width] * np.float32(ploidy / STEPS)
+        window = estimates.values[first : first + width] * np.float32(1 / estimates.per_copy)
         expected = leave_both_out(window, slice(start - first, stop - first), penalty)
-        checked = dosage[start:stop, some]
+        checked = estimates.dosage[start:stop, some]
         errors = (expected[:, some] - checked) * (checked >= 0)
         variance = (np.einsum("ij,ij->i", errors, errors) + 0.5) / (np.count_nonzero(checked >= 0, axis=1) + 1)
         wanted = targets[start:stop]
         return np.stack([expected[wanted], variance.repeat(np.count_nonzero(wanted, axis=1))], axis=1, dtype=np.float32)
 
     return np.concatenate(spread(predict_window, range(asked[0], asked[-1] + 1, step)))
-
-
-def to_steps(dosage: np.ndarray, ploidy: int) -> np.ndarray:
-    return (np.clip(dosage, 0, ploidy) * np.float32(STEPS / ploidy) + np.float32(0.5)).astype(np.uint8)
 
 
 def leave_both_out(window: np.ndarray, rows: slice, penalty: float) -> np.ndarray:
