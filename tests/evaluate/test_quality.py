@@ -111,6 +111,10 @@ def test_contradictions_above_the_rate_of_errors_are_the_models_own():
     assert chances == pytest.approx([1, 0, 1, 0.5, 0.01])
 
 
+def test_a_handful_of_predictions_convicts_no_call():
+    assert not error_chances(np.array([60, 200]), np.array([1, 30])).any()
+
+
 @pytest.mark.parametrize(
     ("style", "expected"), [("gwaspoly", ["0", "1", "4", "3"]), ("rrblup", ["-1", "-0.5", "1", "0.5"])]
 )

@@ -17,6 +17,7 @@ from charf.io.fills import Fills
 SURPRISING = 0.06  # an observed call's probability
 FEWEST_CARRIERS = 4  # a rarer allele cannot be told from an error
 SUREST_SHARE = 0.2  # of the predictions, which show the rate of errors
+FEWEST_CHANCES = 2_000  # fewer show no such rate
 RUN_LENGTH = 41  # variants in which a sample's surprises count as one run
 KINDS = 4  # one allele differs or more, and the call is homozygous or not
 EDGES = np.geomspace(1e-7, 1, 113)
@@ -105,7 +106,7 @@ def _differ_twice(genotypes: np.ndarray, best: np.ndarray) -> np.ndarray:
 def error_chances(chances: np.ndarray, observed: np.ndarray) -> np.ndarray:
     """For one kind, by plausibility: the chance that an observed contradiction is a genotyping error."""
     result, used = np.zeros(len(chances)), np.flatnonzero(chances)
-    if len(used):
+    if chances.sum() >= FEWEST_CHANCES:
         surest = used[: 1 + np.searchsorted(chances[used].cumsum(), SUREST_SHARE * chances.sum())]
         error_rate = observed[surest].sum() / chances[surest].sum()
         rates = isotonic_regression(observed[used] / chances[used], weights=chances[used]).x
