@@ -24,7 +24,7 @@ def _breiman_forest(resampling: Any) -> Forest:
 
 
 LEARNERS: dict[str, Callable[[], Learner]] = {
-    "forest": Forest,
+    "forest": lambda: Forest(min_leaf=1, shrinkage=3),
     "component-forest": lambda: WithComponents(Forest(30, min_leaf=5, shrinkage=3)),
     "tree": lambda: Forest(trees=1),
     "forest-ridge": ForestAndRidge,
