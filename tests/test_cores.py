@@ -1,10 +1,13 @@
+import gc
 import multiprocessing
 import os
 import signal
 import sys
 import threading
 import time
+import weakref
 
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -125,3 +128,16 @@ class TestOnManyCores:
     def test_a_killed_process_ends_the_run_with_a_message(self):
         with use_cores(9), pytest.raises(CharfError, match="killed"):
             each_block(lambda span: os.kill(os.getpid(), signal.SIGKILL), spans(2), 1, "Test", may_fork=True)
+
+
+def test_a_loop_frees_its_arrays_without_the_cycle_collector():
+    def loop():
+        block = np.zeros(4)
+        spread(lambda index: block[index], range(4))
+        return weakref.ref(block)
+
+    gc.disable()
+    try:
+        assert loop()() is None
+    finally:
+        gc.enable()

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -77,51 +77,56 @@ def one_core() -> Iterator[None]:
 
 def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map in the calling thread, joined by any cores that fall idle. Calls may nest; results keep their order."""
-    budget = _budget
-    work = list(items)
-    waiting = list(reversed(range(len(work))))
-    results: dict[int, Result] = {}
-    helpers: list[Future[None]] = []
-    lock = threading.Lock()
-
-    def take() -> int | None:
-        with lock:
-            return waiting.pop() if waiting else None
-
-    def drain() -> None:
-        try:
-            while (index := take()) is not None:
-                if budget.abandoned[0]:
-                    raise CancelledError
-                if waiting and budget.idle.acquire(False):
-                    helpers.append(budget.helpers.submit(assist))
-                results[index] = function(work[index])
-        except BaseException:
-            with lock:
-                waiting.clear()
-            raise
-
-    def assist() -> None:
-        _thread.holds_core = True
-        try:
-            drain()
-        finally:
-            budget.idle.release()
-
-    def join() -> None:
-        budget.idle.release()  # lend this core to the helpers' own loops while waiting for them
-        try:
-            for helper in helpers:  # helpers may still add others
-                helper.exception()
-        finally:
-            budget.idle.acquire()
-
+    loop = _Loop(function, list(items))
     with one_core():
         try:
-            drain()
+            loop.drain()
         finally:
-            if helpers:
-                join()
-    for helper in helpers:
+            if loop.helpers:
+                loop.join()
+    for helper in loop.helpers:
         helper.result()
-    return [results[index] for index in range(len(work))]
+    return [loop.results[index] for index in range(len(loop.items))]
+
+
+class _Loop(Generic[Item, Result]):
+    """Not closures: those would refer to each other, and keep the function's arrays until the next collection."""
+
+    def __init__(self, function: Callable[[Item], Result], items: list[Item]) -> None:
+        self.function, self.items, self.budget = function, items, _budget
+        self.waiting = list(reversed(range(len(items))))
+        self.results: dict[int, Result] = {}
+        self.helpers: list[Future[None]] = []
+        self.lock = threading.Lock()
+
+    def take(self) -> int | None:
+        with self.lock:
+            return self.waiting.pop() if self.waiting else None
+
+    def drain(self) -> None:
+        try:
+            while (index := self.take()) is not None:
+                if self.budget.abandoned[0]:
+                    raise CancelledError
+                if self.waiting and self.budget.idle.acquire(False):
+                    self.helpers.append(self.budget.helpers.submit(self.assist))
+                self.results[index] = self.function(self.items[index])
+        except BaseException:
+            with self.lock:
+                self.waiting.clear()
+            raise
+
+    def assist(self) -> None:
+        _thread.holds_core = True
+        try:
+            self.drain()
+        finally:
+            self.budget.idle.release()
+
+    def join(self) -> None:
+        self.budget.idle.release()  # lend this core to the helpers' own loops while waiting for them
+        try:
+            for helper in self.helpers:  # helpers may still add others
+                helper.exception()
+        finally:
+            self.budget.idle.acquire()
