@@ -9,6 +9,7 @@ from simulated import biparental, coalescent, error_rate, hide, pedigree, probab
 from charf.cores import use_cores
 from charf.engine.arrays import ArrayCohort
 from charf.methods import MethodSettings, fit, stacker
+from charf.methods.coverage import sparse_samples
 from charf.methods.members import ridge
 from charf.methods.rehearsal import hide_like_gaps
 from charf.methods.seam import MISSING, Block, Layout, Span
@@ -64,6 +65,13 @@ def test_a_sparse_chip_is_filled_from_a_dense_one():
     error = error_rate(truth, given, predicted)
     assert error < 0.08
     assert 1 - predicted.max(axis=1).mean() == pytest.approx(error, rel=0.4)
+
+
+@pytest.mark.parametrize(("on_a_chip", "every", "sparse"), [(True, 2, True), (False, 3, False), (False, 10, True)])
+def test_shared_gaps_make_samples_sparse_sooner_than_scattered_ones(on_a_chip, every, sparse):
+    thin = np.arange(100) >= 30
+    gaps = (np.arange(600) % every > 0)[:, None] if on_a_chip else 1 - 1 / every
+    assert sparse_samples(hide(np.zeros((600, 100), np.int8), gaps * thin)).tolist() == (thin & sparse).tolist()
 
 
 @pytest.mark.parametrize("said_to_be_mapped", [False, True])

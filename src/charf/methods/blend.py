@@ -7,9 +7,10 @@ import numpy as np
 
 from charf.cores import spread
 from charf.methods import MethodSettings, stacker
+from charf.methods.coverage import sparse_samples
 from charf.methods.members.hmm import FEWEST_SAMPLES, Rounds
 from charf.methods.mode import Mode
-from charf.methods.opinions import Members, Opinions, sparse_samples
+from charf.methods.opinions import Members, Opinions
 from charf.methods.rehearsal import rehearse
 from charf.methods.seam import Block, Cohort, Layout, Span
 

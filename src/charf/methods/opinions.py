@@ -13,7 +13,6 @@ from charf.methods.mode import genotype_frequencies
 from charf.methods.seam import Block, Layout
 from charf.methods.stacker import softmax
 
-SPARSE = 0.4  # of a well typed sample's calls, at most
 FLOOR = np.float32(1e-4)
 LOG_SCALE = 4  # brings log chances to the size of the other features
 HET_REACHES = (4, 16, 64)  # markers to each side
@@ -36,13 +35,6 @@ class Members:
         if self.rounds:
             weights += [2.0] * 4 + [1.0]
         return LOG_SCALE * np.array(weights) / sum(weights)
-
-
-def sparse_samples(dosage: np.ndarray) -> np.ndarray:
-    """The samples with far fewer calls than the well typed, as on a sparse chip. Some are always dense."""
-    called = np.count_nonzero(dosage >= 0, axis=0)
-    rank = min(len(called), int(np.clip(len(called) // 4, hmm.FEWEST_SAMPLES, 16)))
-    return np.asarray(called < SPARSE * np.sort(called)[-rank])
 
 
 class Opinions:

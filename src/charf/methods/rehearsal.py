@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from charf.cores import spread
+from charf.methods.coverage import sparse_samples
 from charf.methods.members.hmm import FEWEST_SAMPLES
-from charf.methods.opinions import Members, Opinions, sparse_samples
+from charf.methods.opinions import Members, Opinions
 from charf.methods.seam import MISSING, Block, Cohort, Layout, Span, survey
 
 HIDDEN_SHARE = (0.04, 0.15)  # the larger only where known calls are too few for FEWEST_HIDDEN
