@@ -57,6 +57,16 @@ def test_outbreds_beat_neighbours_and_keep_their_promise(outbred, method):
     np.testing.assert_allclose(predicted.sum(axis=1), 1, atol=1e-5)
 
 
+def test_a_chromosome_unlike_the_rehearsed_ones_keeps_its_promise():
+    clean = biparental(600, 600, inbred=False)
+    model = fit(ArrayCohort(hide(clean, 0.2)), MethodSettings("blend-fast"))
+    rng = np.random.default_rng(3)
+    noisy = np.where(rng.random(clean.shape) < 0.15, rng.integers(3, size=clean.shape), clean)
+    given = hide(noisy, 0.2)
+    predicted = ArrayCohort(given).predict_missing(model)
+    assert 1 - predicted.max(axis=1).mean() == pytest.approx(error_rate(noisy, given, predicted), rel=0.2)
+
+
 def test_a_sparse_chip_is_filled_from_a_dense_one():
     truth = pedigree(20, 100, 500)
     sparse = (np.arange(truth.shape[1]) >= 120) & (np.arange(truth.shape[1]) % 4 > 0)

@@ -1,7 +1,7 @@
 """The default method: haplotypes, forests and ridge regressions, weighed by how they do on the cohort's known calls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,11 +11,12 @@ from charf.methods.coverage import sparse_samples
 from charf.methods.members.hmm import FEWEST_SAMPLES, Rounds
 from charf.methods.mode import Mode
 from charf.methods.opinions import Members, Opinions
-from charf.methods.rehearsal import rehearse
-from charf.methods.seam import Block, Cohort, Layout, Span
+from charf.methods.rehearsal import rehearse, spot_checks
+from charf.methods.seam import MISSING, Block, Cohort, Layout, Span
 
 TASK_CALLS = 4096
 REHEARSED_SHARE = 0.05  # of a large cohort
+INERTIA = 40  # of the confidence, against the few spot checks of one block
 WEAK = 0.45  # of the Brier score of the genotype frequencies: above it, the markers' order may be no help
 
 
@@ -53,17 +54,24 @@ class Blend:
         if block.span.layout not in self.recipes or not targets.any():
             return Mode().predict(block, targets)
         recipe, sparse = self.recipes[block.span.layout], sparse_samples(block.dosage)
-        opinions = Opinions(block, targets, sparse, recipe.members, block.rng(self.seed))
-        probabilities = np.empty((np.count_nonzero(targets), block.ploidy + 1), np.float32)
+        rng = block.rng(self.seed)
+        checks = spot_checks(block, sparse, rng)
+        truth, asked = block.dosage[checks], targets | checks
+        is_check = checks[asked]
+        block = replace(block, dosage=np.where(checks, np.int8(MISSING), block.dosage))
+        del checks
+        opinions = Opinions(block, asked, sparse, recipe.members, rng)
+        sharpness = stacker.sharpness(recipe.dense.scores(opinions.features(np.flatnonzero(is_check))), truth, INERTIA)
+        wanted = np.flatnonzero(~is_check)
 
-        def combine(start: int) -> None:
-            calls = slice(start, start + TASK_CALLS)
+        def combine(start: int) -> np.ndarray:
+            calls = wanted[start : start + TASK_CALLS]
             features, in_sparse = opinions.features(calls), sparse[opinions.samples(calls)]
-            probabilities[calls] = recipe.dense.predict(features)
-            probabilities[calls][in_sparse] = recipe.sparse.predict(features[:, in_sparse])
+            probabilities = recipe.dense.predict(features, sharpness)
+            probabilities[in_sparse] = recipe.sparse.predict(features[:, in_sparse])
+            return probabilities
 
-        spread(combine, range(0, len(probabilities), TASK_CALLS))
-        return probabilities
+        return np.concatenate(spread(combine, range(0, len(wanted), TASK_CALLS)))
 
 
 def fit(cohort: Cohort, settings: MethodSettings) -> Blend:

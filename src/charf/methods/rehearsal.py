@@ -14,6 +14,8 @@ from charf.methods.seam import MISSING, Block, Cohort, Layout, Span, survey
 HIDDEN_SHARE = (0.04, 0.15)  # the larger only where known calls are too few for FEWEST_HIDDEN
 FEWEST_HIDDEN = 300
 DEMOTED_SHARE = 0.15  # of the dense samples, which are cut down to a sparse sample's markers
+CHECKS_PER_GAP = 0.03
+MOST_CHECKS = 10_000
 MOST_EXAMPLES = 100_000
 MOST_REPEATS = 4
 PIECE_VARIANTS = (300, 1_000)
@@ -68,6 +70,18 @@ def _rehearse_block(block: Block, members: Members, most: float, rng: np.random.
     opinions = Opinions(given, targets, sparse, members, rng)
     everything = slice(None)
     return opinions.features(everything), truth[targets], sparse[opinions.samples(everything)]
+
+
+def spot_checks(block: Block, sparse: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A few known calls to hide while a block is imputed. They show if it is harder than any that was rehearsed.
+
+    Each lies at the marker of one gap and in the sample of another.
+    """
+    core, checks = block.dosage[block.core], np.zeros(block.dosage.shape, bool)
+    gaps = np.flatnonzero((core == MISSING) & ~sparse)
+    first, second = rng.choice(gaps, (2, min(MOST_CHECKS, int(CHECKS_PER_GAP * len(gaps)))))
+    checks[block.core][first // core.shape[1], second % core.shape[1]] = True
+    return block.hidden_together(checks) & (block.dosage != MISSING)
 
 
 def hide_like_gaps(dosage: np.ndarray, rng: np.random.Generator) -> np.ndarray:

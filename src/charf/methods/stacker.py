@@ -39,8 +39,8 @@ class Stacker:
         units = self.units(features) if units is None else units
         return features @ self.direct + (units @ self.outer).reshape(features.shape[:2])
 
-    def predict(self, features: np.ndarray) -> np.ndarray:
-        return softmax(self.scores(features)).T
+    def predict(self, features: np.ndarray, sharpness: float = 1) -> np.ndarray:
+        return softmax(self.scores(features) * np.float32(sharpness)).T
 
 
 def train(
@@ -57,7 +57,7 @@ def train(
     scores = np.empty(features.shape[:2], np.float32)
     for k, stacker in enumerate(stackers):
         scores[:, fold == k] = stacker.scores(features[:, fold == k])
-    scale = np.float32(_sharpness(scores, truth))
+    scale = np.float32(sharpness(scores, truth))
     average = Stacker(
         scale * np.mean([stacker.direct for stacker in stackers], axis=0),
         np.concatenate([stacker.inner for stacker in stackers], axis=1),
@@ -66,14 +66,17 @@ def train(
     return average, softmax(scale * scores)
 
 
-def _sharpness(scores: np.ndarray, truth: np.ndarray) -> float:
-    """The factor on the scores that makes the promised errors equal the real ones, held near 1 if they are few."""
+def sharpness(scores: np.ndarray, truth: np.ndarray, inertia: float = 10) -> float:
+    """The factor on the scores that makes the promised errors equal the real ones.
+
+    It is held near 1 where they are few: halving it takes `inertia` errors more than it would explain.
+    """
     errors = np.count_nonzero(scores.argmax(axis=0) != truth)
     low, high = -1.0, 1.0
     for _ in range(10):
         middle = (low + high) / 2
         promised = np.sum(1 - softmax(scores * np.float32(2**middle)).max(axis=0))
-        low, high = (middle, high) if promised - errors > 10 * middle else (low, middle)
+        low, high = (middle, high) if promised - errors > inertia * middle else (low, middle)
     return float(2 ** ((low + high) / 2))
 
 
