@@ -6,8 +6,8 @@ import numpy as np
 
 from charf.kernels.bits import scramble
 from charf.kernels.forest import Growth, grow_forest
-from charf.kernels.jit import kernel
-from charf.kernels.planes import ONE, count_bits, inner_kernel, pack
+from charf.kernels.jit import inner_kernel, kernel
+from charf.kernels.planes import ONE, count_bits, pack
 from charf.kernels.tree_nodes import Workspace, workspace
 
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from charf.kernels.bits import scramble
+from charf.kernels.jit import inner_kernel
 from charf.kernels.lanes import LANES
-from charf.kernels.planes import count_bits, inner_kernel, lowest_bit
+from charf.kernels.planes import count_bits, lowest_bit
 from charf.kernels.tree_nodes import (
     FIRST,
     FREE,

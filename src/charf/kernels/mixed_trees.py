@@ -7,8 +7,8 @@ The squared error over the slots is then the Gini impurity of the one kind and t
 import numpy as np
 
 from charf.kernels.bits import scramble
-from charf.kernels.jit import kernel
-from charf.kernels.planes import inner_kernel, lowest_bit
+from charf.kernels.jit import inner_kernel, kernel
+from charf.kernels.planes import lowest_bit
 
 BINS = 64  # the occupied bins of a node fit in one word
 FEATURE, THRESHOLD, CHILD = range(3)  # a node's fields; the right child follows the left one

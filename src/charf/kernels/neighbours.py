@@ -3,8 +3,7 @@
 import numpy as np
 
 from charf.kernels.bits import popcount
-from charf.kernels.jit import kernel
-from charf.kernels.planes import inner_kernel
+from charf.kernels.jit import inner_kernel, kernel
 
 DISTANCES = 128  # how finely distances on a marker's partners are told apart
 

@@ -2,16 +2,12 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from charf.kernels.bits import popcount
+from charf.kernels.jit import inner_kernel
 
 ONE = np.uint64(1)
-
-# For the steps of a kernel, which allocate nothing: they compile sooner, and count no references to their arrays.
-_INNER: Any = dict.fromkeys(["forceinline", "no_cpython_wrapper", "no_cfunc_wrapper"], True) | {"_nrt": False}
-inner_kernel: Any = numba.njit(error_model="numpy", **_INNER)
 
 
 def pack(flags: np.ndarray) -> np.ndarray:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from charf.kernels.bits import scramble
+from charf.kernels.jit import inner_kernel
 from charf.kernels.lanes import LANES, count_shared, filled, rank_largest, read, write
-from charf.kernels.planes import ONE, inner_kernel, lowest_bit
+from charf.kernels.planes import ONE, lowest_bit
 
 STACK = 48
 # What the stack keeps of a node: how many lines it has, its range in `order`, and where the table is free.

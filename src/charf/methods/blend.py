@@ -17,6 +17,7 @@ from charf.methods.seam import MISSING, Block, Cohort, Layout, Span
 TASK_CALLS = 4096
 REHEARSED_SHARE = 0.05  # of a large cohort
 INERTIA = 40  # of the confidence, against the few spot checks of one block
+WHOLE_BLOCK_RIDGE = (10_000, 0.7)
 WEAK = 0.45  # of the Brier score of the genotype frequencies: above it, the markers' order may be no help
 
 
@@ -32,8 +33,26 @@ class Effort:
     rehearsed_calls: int  # at least, and at most four times as many
 
 
-FULL = Effort(Rounds(3, 12, 32, 0.1), Rounds(2, 4, 256, 0.15), 18, 12, 48, ((64, 0.2), (768, 0.7)), 150, 1_500_000)
-FAST = Effort(Rounds(2, 3, 32, 0.15), Rounds(1, 3, 128, 0.2), 0, 6, 12, ((96, 0.3),), 100, 500_000)
+FULL = Effort(
+    dense=Rounds(warm=3, kept=12, slots=32, segment_length=0.1),
+    sparse=Rounds(warm=2, kept=4, slots=256, segment_length=0.15),
+    trees=18,
+    haplotype_trees=12,
+    unphased_trees=48,
+    ridges=((64, 0.2), (768, 0.7)),
+    halo=150,
+    rehearsed_calls=1_500_000,
+)
+FAST = Effort(
+    dense=Rounds(warm=2, kept=3, slots=32, segment_length=0.15),
+    sparse=Rounds(warm=1, kept=3, slots=128, segment_length=0.2),
+    trees=0,
+    haplotype_trees=6,
+    unphased_trees=12,
+    ridges=((96, 0.3),),
+    halo=100,
+    rehearsed_calls=500_000,
+)
 
 
 @dataclass(frozen=True)
@@ -102,7 +121,7 @@ def _learn_recipe(
     cohort: Cohort, spans: Sequence[Span], layout: Layout, effort: Effort, calls: int, seed: int
 ) -> Recipe | None:
     """None if the members do not clearly beat the genotype frequencies."""
-    ridges = effort.ridges if layout is Layout.CHROMOSOME else ((10_000, 0.7),)
+    ridges = effort.ridges if layout is Layout.CHROMOSOME else (WHOLE_BLOCK_RIDGE,)
     if layout is not Layout.UNMAPPED and cohort.ploidy == 2 and cohort.sample_count >= FEWEST_SAMPLES:
         trees = effort.trees if layout is Layout.CHROMOSOME else effort.unphased_trees // 2
         members = Members(layout, (effort.dense, effort.sparse), trees, effort.haplotype_trees, ridges)

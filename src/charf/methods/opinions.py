@@ -114,10 +114,10 @@ class Opinions:
                 estimates.fill(missing, ridge.predict(estimates, missing, *self.members.ridges[0])[:, 0])
         return [ridge.predict(estimates, self.targets, *shape) for shape in self.members.ridges]
 
-    def samples(self, calls: slice | np.ndarray) -> np.ndarray:
+    def samples(self, calls: np.ndarray) -> np.ndarray:
         return self.flat[calls] % self.targets.shape[1]
 
-    def features(self, calls: slice | np.ndarray) -> np.ndarray:
+    def features(self, calls: np.ndarray) -> np.ndarray:
         """Genotypes x calls x features: each member's log chance, its chance, and what says whom to trust."""
         marker, sample = np.divmod(self.flat[calls], self.targets.shape[1])
         copies = np.arange(self.block.ploidy + 1, dtype=np.float32)[:, None]

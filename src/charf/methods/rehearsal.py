@@ -68,7 +68,7 @@ def _rehearse_block(block: Block, members: Members, most: float, rng: np.random.
         known = np.flatnonzero(hidden[block.core] & (truth[block.core] != MISSING) & kind)
         targets[block.core].flat[rng.permutation(known)[: int(most)]] = True
     opinions = Opinions(given, targets, sparse, members, rng)
-    everything = slice(None)
+    everything = np.arange(np.count_nonzero(targets))
     return opinions.features(everything), truth[targets], sparse[opinions.samples(everything)]
 
 
