@@ -49,6 +49,9 @@ SAVED_AS = {
     "excel hint": lambda text: "sep=|\n" + text.replace(",", "|"),
     "titles": lambda text: "Trial of 2024,,,,\n# exported, unchecked\n\n" + text,
     "totals": lambda text: text + "Total,,3775,,\n",
+    "statistics": lambda text: text + "Mean,,94.4,1115,\nSD,,7.2,,\nLSD,,,,\n",
+    "remarks": lambda text: "# by hand\n" + text.replace("\n021", "\n## a, b\n021"),
+    "header as a remark": lambda text: "# " + text,
     "empty rows": lambda text: text.replace("\n021", "\n,,,,\n  \n021") + "\n\n",
     "rule": lambda text: text.replace("score\n", "score\n,,-,-,---\n"),
     "trailing separator": lambda text: text.replace("\n", ",\n"),
@@ -76,6 +79,29 @@ def test_gap_markers(fill, marker, flags):
 
 def test_columns_aligned_with_spaces(fill):
     assert fill(with_gaps("NA").replace(",", "  "))[0] == FULL.replace(",", "  ").encode()
+
+
+def test_a_remark_above_columns_with_spaces_between(fill):
+    remark = "# made from the field book of May\n"
+    assert fill(remark + with_gaps("NA").replace(",", " "))[0].decode() == remark + FULL.replace(",", " ")
+
+
+def test_one_column_beside_unnamed_row_names(fill):
+    table = ",mass\nA,2.5\nB,2.5\nC,2.5\nD,"
+    assert "Numbers: mass" in fill(table)[1]
+    assert fill(table)[0].decode() == table + "2.5"
+
+
+def test_a_last_row_named_like_a_statistic_is_data(fill):
+    table = "state,crop\nIA,maize\nMN,maize\nSD,"
+    assert fill(table)[0].decode() == table + "maize"
+
+
+def test_minus_nine_is_a_value_among_its_like_or_on_request(fill):
+    table = "group,cold\n" + "a,-9\nb,{}\n" * 8
+    for other, flags in ((-7, []), (4, ["--not-missing=-9"])):
+        given = table.replace("{}", str(other))
+        assert fill(given + "a,\n", *flags)[0].decode() == given + "a,-9\n"
 
 
 def test_no_header(fill):
@@ -125,6 +151,10 @@ def test_grouped_thousands_are_read_where_the_file_proves_them(fill):
         (FULL + FULL, "line 42 repeats line 1"),
         (FULL.replace("004,Brié,87.25", "004,Brié,about 87"), "line 5, column 'height': 'about 87' is not a finite"),
         (FULL.replace("004,Brié,87.25", "004,Brié,1e999"), "line 5, column 'height'"),
+        (FULL.replace("004,Brié,87.25", "004,Brié,1e300"), "line 5, column 'height'"),
+        (FULL.replace("004,Brié,87.25", "004,Brié,10²"), "line 5, column 'height': '10²'"),
+        (with_gaps("-9"), "line 7, column 'height': '-9' looks like a code for a gap. Give --missing=-9"),
+        (FULL.replace("004,Brié,87.25", "004,Brié,-999.0"), "--missing=-999.0"),
         (FULL.replace("score\n", "score\n,,cm,g,points\n"), "line 2, column 'height': 'cm'"),
         ("a;b\n1.250;x\n980;y\n", "line 2, column 'a': '1.250' has either a decimal mark or grouped"),
         (FULL.encode("utf-16"), "--encoding utf-16"),

@@ -100,4 +100,5 @@ def _summarise(columns: list[Column], replaced: Counter[str], method: str) -> No
         gaps_stay = any(column.kept_because and column.name and None in column.texts for column in group)
         (log.warning if gaps_stay else log.info)(f"{title}: {_listing(group)}")
     spellings = ", ".join(f"{count:,} {repr(text) if text else 'empty'}" for text, count in replaced.most_common())
-    log.info(f"Filled {replaced.total():,} cells with {method}" + (f": {spellings}" if replaced else ""))
+    cells = "1 cell" if replaced.total() == 1 else f"{replaced.total():,} cells"
+    log.info(f"Filled {cells} with {method}" + (f": {spellings}" if replaced else ""))

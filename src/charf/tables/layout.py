@@ -1,6 +1,7 @@
 """Where the table lies in a sheet: under any titles, and above any totals."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 from charf.errors import CharfError
@@ -8,6 +9,7 @@ from charf.progress import log
 from charf.tables.delimited import Row, Sheet, content
 
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+_STATISTIC = re.compile(r"(s\.?[de]\.?|sem|std|stdev|lsd|cv|min(imum)?|max(imum)?|median|count|n):?", re.IGNORECASE)
 _DECIMAL = re.compile(r"-?[0-9]+[.,][0-9]+")
 
 
@@ -20,12 +22,14 @@ class Body:
 
 def find_body(sheet: Sheet, has_header: bool) -> Body:
     read = [(row, [content(field) for field in row.fields]) for row in sheet.rows]
-    lines = [(row, cells) for row, cells in read if _holds_data(cells)]
+    widths = Counter(len(cells) for _, cells in read if any(cells) and not cells[0].startswith("#"))
+    usual_width = max(widths, key=widths.__getitem__, default=0)
+    lines = [(row, cells) for row, cells in read if _holds_data(cells, usual_width)]
     if not lines:
         raise CharfError("is empty")
     if has_header:
         most = max(sum(map(bool, cells)) for _, cells in lines)
-        start = next(index for index, (_, cells) in enumerate(lines) if 2 * sum(map(bool, cells)) > most)
+        start = next(index for index, (_, cells) in enumerate(lines) if _can_head(cells, most))
         if start:
             log.info(f"The header is on line {lines[start][0].line}; the title rows above it are kept as they are.")
         (header, names), lines = lines[start], lines[start + 1 :]
@@ -35,8 +39,8 @@ def find_body(sheet: Sheet, has_header: bool) -> Body:
         raise CharfError("has a header but no rows")
     if all(len(cells) == len(names) + 1 for _, cells in lines) and any(cells[-1] for _, cells in lines):
         names = ["", *names]
-    while len(lines) > 1 and _is_summary(lines):
-        log.info(f"Line {lines.pop()[0].line} is a row of totals, and is kept as it is.")
+    for _ in range(_summary_rows([cells[0] for _, cells in lines])):
+        log.info(f"Line {lines.pop()[0].line} sums up the others, and is kept as it is.")
     width = max(place + 1 for place, name in enumerate(names) if name)
     if width < 2:
         raise CharfError("has only one column, or a separator that is not known; name it with --separator")
@@ -57,14 +61,25 @@ def find_body(sheet: Sheet, has_header: bool) -> Body:
     return Body(names[:width], [row for row, _ in lines], columns)
 
 
-def _holds_data(cells: list[str]) -> bool:
-    """Blank rows, rules of dashes and remarks do not."""
-    return any(cell.strip("-") for cell in cells) and not (len(cells) == 1 and cells[0].startswith(("#", "```")))
+def _holds_data(cells: list[str], usual_width: int) -> bool:
+    """Blank rows, rules of dashes and remarks do not. A remark may hold separators, and a header may begin with #."""
+    marks = ("#", "```") if len(cells) == 1 else () if len(cells) == usual_width else ("# ", "##")
+    return any(cell.strip("-") for cell in cells) and not " ".join(cells).startswith(marks)
 
 
-def _is_summary(lines: list[tuple[Row, list[str]]]) -> bool:
-    label = lines[-1][1][0]
-    return bool(_SUMMARY.fullmatch(label)) and not any(cells[0] == label for _, cells in lines[:-1])
+def _can_head(cells: list[str], most_filled: int) -> bool:
+    """A header is more than half full, or lacks only the name over the row names."""
+    return 2 * sum(map(bool, cells)) > most_filled or (len(cells) == most_filled and all(cells[1:]))
+
+
+def _summary_rows(labels: list[str]) -> int:
+    """How many of the last rows sum up the others. SD or Max may be a name, so they need a mean or total too."""
+    uses, last = Counter(labels), []
+    for label in reversed(labels[1:]):
+        if uses[label] > 1 or not (_SUMMARY.fullmatch(label) or _STATISTIC.fullmatch(label)):
+            break
+        last.append(label)
+    return len(last) if any(map(_SUMMARY.fullmatch, last)) else 0
 
 
 def _check_row(row: Row, cells: list[str], names: list[str], header: Row) -> None:

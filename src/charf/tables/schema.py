@@ -12,6 +12,7 @@ from charf.errors import CharfError
 from charf.tables.columns import Columns
 
 MAX_CATEGORIES = 500
+LARGEST_NUMBER = 1e150  # its square must be a float too
 NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
@@ -52,8 +53,10 @@ def _numbers(column: pd.Series) -> np.ndarray:
         numbers = column.to_numpy(float, na_value=np.nan)
     except ValueError as error:
         raise CharfError(f"column {column.name!r} should hold numbers: {error}") from None
-    if np.isinf(numbers).any():
-        raise CharfError(f"column {column.name!r} holds infinity; make it NaN to have it filled")
+    if (np.abs(numbers) > LARGEST_NUMBER).any():
+        raise CharfError(
+            f"column {column.name!r} holds infinity or a number beyond {LARGEST_NUMBER:g}; make it NaN to fill it"
+        )
     return numbers
 
 

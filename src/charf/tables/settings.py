@@ -30,7 +30,7 @@ class TableSettings(Options):
     numeric: Texts = Field((), description="columns that hold measurements")
     keep: Texts = Field((), description="columns to neither fill nor learn from")
     missing: Texts = Field((), description=f"texts that mark a gap, besides an empty cell and {' '.join(GAP_WORDS)}")
-    not_missing: Texts = Field((), description="texts that are labels, though they look like gaps")
+    not_missing: Texts = Field((), description="texts that are values, though they look like gaps")
     header: bool = Field(True, description="the table has a row of column names")
     separator: Annotated[str, AfterValidator(_separator)] | None = Field(
         None, description="the character between cells, or tab or space (default: found from the file)"

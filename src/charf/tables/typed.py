@@ -14,14 +14,20 @@ from charf.errors import CharfError
 from charf.progress import log
 from charf.tables import numerals
 from charf.tables.delimited import Row
-from charf.tables.schema import MAX_CATEGORIES
+from charf.tables.schema import LARGEST_NUMBER, MAX_CATEGORIES
 
 FEW_VALUES = 10  # whole numbers with no more values than this, which repeat, are scores or codes
 _GAPS_AMONG_NUMBERS = {"-", "--", "\N{EN DASH}", "na", "n/a", "nan", "null", "none", "nd", "n.a.", "n.d.", "missing"}
+_GAP_CODE = re.compile(r"-9+(\.9+)?")  # as PLINK and older field books write a gap
+_UNRAISED = re.compile("[^²³¹⁰-₟]+")  # normalising these would turn 10² into 102
 _IDENTIFIER = re.compile(
-    r"(?i:(.*[ _.-])?id|id[ _.-].*|#?[fi]id|(sample|plot|animal|plant)(id)?|name|taxa|individual|accession)"
-    r"|.*[a-z]I[Dd]"
+    r"(?i:(.*[ _.-])?id|id[ _.-].*|#?[efgi]id|(sample|plot|animal|plant|line|entry)(id)?"
+    r"|name|taxa|individual|accession)|.*[a-z]I[Dd]"
 )
+
+
+def _standardised(text: str) -> str:
+    return _UNRAISED.sub(lambda part: unicodedata.normalize("NFKC", part[0]), text)
 
 
 @dataclass
@@ -38,7 +44,7 @@ class Column:
 
     @classmethod
     def read(cls, name: str, rows: list[Row], typed: list[str], gap_words: set[str]) -> "Column":
-        standard = {text: unicodedata.normalize("NFKC", text) for text in set(typed) - gap_words}
+        standard = {text: _standardised(text) for text in set(typed) - gap_words}
         return cls(name, rows, typed, [standard.get(text) for text in typed])
 
     def counts(self) -> Counter[str]:
@@ -72,7 +78,9 @@ class Column:
 
     def _read_numbers(self, counts: Counter[str], mark: str, forced: bool, labels_kept: set[str]) -> bool:
         parsed = {text: numerals.parse(text, mark) for text in counts}
-        numbers = {text: number for text, number in parsed.items() if number is not None and math.isfinite(number)}
+        numbers = {
+            text: number for text, number in parsed.items() if number is not None and abs(number) < LARGEST_NUMBER
+        }
         gaps = {text for text in counts if text.lower() in _GAPS_AMONG_NUMBERS} - labels_kept
         words = [text for text in counts if text not in numbers and text not in gaps]
         if not forced:
@@ -85,9 +93,22 @@ class Column:
                 f"{self.place((words or list(gaps))[0])} is not a finite number, as the rest of the column is. Correct "
                 f"it, delete the row if it holds units or notes, or give --missing TEXT or --categorical {self.name!r}."
             )
+        self._refuse_gap_code(numbers, labels_kept)
         self.texts = [None if text in gaps else text for text in self.texts]
         self.numbers, self.style = numbers, numerals.Style.of(next(iter(numbers)), numbers.values(), mark)
         return True
+
+    def _refuse_gap_code(self, numbers: dict[str, Decimal], labels_kept: set[str]) -> None:
+        """A -9 or -999 that lies far below all other values would spoil every fill if it were taken for one."""
+        text = min(numbers, key=numbers.__getitem__)
+        lowest = numbers[text]
+        others = [number for number in numbers.values() if number != lowest]
+        apart = others and min(others) > lowest / 3
+        if apart and text not in labels_kept and _GAP_CODE.fullmatch(f"{lowest.normalize():f}"):
+            raise CharfError(
+                f"{self.place(text)} looks like a code for a gap. Give --missing={text} if it is one, "
+                f"or --not-missing={text} if it is a value."
+            )
 
     def _classify_numbers(self, first: bool, forced: bool) -> None:
         assert self.numbers and self.style
