@@ -85,6 +85,14 @@ def test_results_of_different_cohorts_are_refused(make_store, charf, folder, cap
     assert "different data" in capsys.readouterr().err
 
 
+def test_the_error_of_one_method_is_not_stated_for_the_calls_of_another(make_store, impute, charf, tmp_path, capsys):
+    store = make_store(hide(biparental(20, 30), 0.1))
+    charf("evaluate", store.path, "-o", tmp_path, "--method=svd", "--compare=", "--repeats=1")
+    charf("quality", store.path, impute(store, "mode"), "-o", tmp_path)
+    assert cli.run(["report", str(tmp_path)]) == 1
+    assert "filled by mode, but the error was stated for svd" in capsys.readouterr().err
+
+
 def test_an_empty_folder_is_refused(tmp_path, capsys):
     assert cli.run(["report", str(tmp_path)]) == 1
     assert "holds no results" in capsys.readouterr().err

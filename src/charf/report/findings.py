@@ -31,6 +31,13 @@ class Findings:
                 )
             for name in tables:
                 self._tables[name] = read_table(folder / name, SITE_COLUMNS if name == results.SITES else None)
+        if {"evaluate", "quality"} <= self.facts.keys():
+            scored, used = (self.facts[stage]["settings"]["method"] for stage in ("evaluate", "quality"))
+            if scored != used:
+                raise CharfError(
+                    f"{folder}: the calls were filled by {used}, but the error was stated for {scored}. "
+                    "Run `charf evaluate --run RUN` and `charf quality` on the same run."
+                )
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         return self._tables[name]
