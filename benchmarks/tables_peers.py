@@ -3,6 +3,7 @@
 Needs the `benchmarks` dependency group. Each peer makes two passes, as the default method does.
 """
 
+import math
 import warnings
 from functools import partial
 from typing import Any, Self
@@ -77,7 +78,7 @@ def measure(truth: pd.DataFrame, imputer: str, rate: float, seed: int) -> list[A
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--rate", type=float, default=0.2)
-    options.add_argument("--masks", type=int, default=3, help="tables of over 5,000 rows get one")
+    options.add_argument("--cells", type=int, default=10_000, help="add masks until this many cells are hidden")
     arguments = options.parse_args()
     cache, results = Cache(arguments.cache), {}
     warm_up()
@@ -88,7 +89,7 @@ def main() -> None:
                 cache.get(
                     (path.stem, imputer, arguments.rate, seed), partial(measure, truth, imputer, arguments.rate, seed)
                 )
-                for seed in range(arguments.masks if len(truth) <= 5000 else 1)
+                for seed in range(math.ceil(arguments.cells / (arguments.rate * truth.size)))
             ]
             results[path.stem, imputer] = np.mean(runs, axis=0)
     for title, digits, figures in zip(
