@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from charf.engine.compose import genotype_count, genotype_index
 from charf.errors import CharfError
 from charf.evaluate.hiding import HiddenStore, count_alleles
 from charf.evaluate.text import join_rows
+from charf.genotypes import genotype_count, genotype_index
 from charf.io.fills import Fills
 from charf.io.store import PADDING, Store
 from charf.methods.seam import Layout, Span
