@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from charf.engine.cohort import StoreCohort
-from charf.engine.compose import compose, genotype_count, genotype_index, genotypes_of
+from charf.engine.compose import compose
 from charf.engine.ploidy import scale_copies, unscaling_matrix, working_ploidy
+from charf.genotypes import genotype_count, genotype_index, genotypes_of
 from charf.methods.mode import Mode
 from charf.methods.seam import Span
 

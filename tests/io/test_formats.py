@@ -198,7 +198,42 @@ def test_a_broken_plink_set_is_refused(tmp_path, refusal):
         ("1 5 . A C,G . . . GT 0/2", "out.bed", "the variant at 1:5"),
         ("1 5 . A C . . . GT 0/1/1/1", "out.bed", "ploidy 4"),
         ("1 5 . A AT . . . GT 0/1", "out.hmp.txt", "the variant at 1:5"),
+        ("1 2147483648 . A C . . . GT 0/1", "out.bcf", "positions end at"),
     ],
 )
 def test_a_format_that_would_lose_calls_is_refused(tmp_path, refusal, record, name, cause):
     assert cause in refusal(write(tmp_path / "in.vcf", "a", record), output=name)
+
+
+def test_hapmap_alleles_between_slashes_may_be_long(tmp_path, impute):
+    (record,) = impute(hapmap(tmp_path / "in.txt", "AT/A AT/AT A/AT A/A A/ATT")).records
+    assert (record.site[3:5], record.field("GT")) == (["AT", "A,ATT"], ["0/0", "1/0", "1/1", "1/2"])
+
+
+@pytest.mark.parametrize(
+    ("written", "position"), [("1e+05", "100000"), ("1.2e+07", "12000000"), ("7.0", "7"), ("-1", "0"), ("NA", "0")]
+)
+def test_a_tables_position_is_read_as_r_and_pandas_write_it(tmp_path, impute, written, position):
+    table = hapmap(tmp_path / "in.txt", "A/C AA AC CC AA")
+    table.write_text(table.read_text().replace("\t1\t+", f"\t{written}\t+"))
+    bed = plink(tmp_path / "in.bed", [[0] * 5], ["1"])
+    (tmp_path / "in.bim").write_text(f"1 m 0 {written} T G\n")
+    assert [impute(source).records[0].site[1] for source in (table, bed)] == [position] * 2
+
+
+def test_a_position_that_a_spreadsheet_rounded_is_refused(tmp_path, refusal):
+    table = hapmap(tmp_path / "in.txt", "A/C AA AC CC AA")
+    table.write_text(table.read_text().replace("\t1\t+", "\t1.23E+08\t+"))
+    assert "POS is '1.23E+08'" in refusal(table)
+
+
+def test_plink_output_has_every_column(tmp_path, impute):
+    output = impute(write(tmp_path / "in.vcf", "a", "1 5  A N . . . GT 0/1"), output="out.bed")
+    assert output.with_suffix(".bim").read_text() == "1\t.\t0\t5\tN\tA\n"
+
+
+def test_a_frequency_declared_as_an_integer_is_not_rounded(tmp_path, impute):
+    meta = ['##INFO=<ID=AF,Number=A,Type=Integer,Description="Frequency">']
+    output = impute(write(tmp_path / "in.vcf", "a", "1 5 . A C . . AF=1 GT 0/1", meta=meta), output="out.bcf")
+    assert impute(output).records[0].info["AF"] == "0.5"
+    assert any("ID=AF,Number=A,Type=Float" in line for line in impute(output).meta)

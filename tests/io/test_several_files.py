@@ -109,3 +109,43 @@ def test_markers_parked_at_one_position_are_joined_by_name(tmp_path, impute, shr
     vcf = impute(write(tmp_path / "1.vcf", "a", *records), write(tmp_path / "2.vcf", "b", *records[:0:-1]))
     assert [record.site[2] for record in vcf.records] == [f"m{number}" for number in range(150)]
     assert all(len(set(record.field("GT"))) == 1 for record in vcf.records)
+
+
+def test_a_call_without_reads_is_missing_in_a_swapped_file_too(tmp_path, impute):
+    first = write(tmp_path / "1.vcf", "a b", *snps("0/0 0/0", "0/0 0/0"))
+    second = write(tmp_path / "2.vcf", "c", "1 10 . C A . . . GT:DP:GQ 0/0:0:0", "1 20 . C A . . . GT:DP:GQ 0/0:9:30")
+    vcf = impute(first, second)
+    assert (vcf.field("GT"), vcf.field("IMP")) == (["0/0 0/0 0/0", "0/0 0/0 1/1"], ["0 0 1", "0 0 0"])
+    assert impute.summary.findings.without_reads == 1
+
+
+@pytest.mark.parametrize("samples", ["a", "b"])
+@pytest.mark.parametrize("spelling", ["1", "Chr01"])
+def test_a_contig_is_known_by_any_usual_spelling(tmp_path, impute, samples, spelling):
+    first = write(tmp_path / "1.vcf", "a", *snps("0/1", contig="chr1"))
+    second = write(tmp_path / "2.vcf", samples, *snps("0/1", "1/1", contig=spelling), *snps("0/0", contig="10"))
+    assert sites(impute(first, second)) == ["chr1 10 . A C", "chr1 20 . A C", "10 10 . A C"]
+
+
+def test_contigs_that_one_file_tells_apart_stay_apart(tmp_path, impute):
+    first = write(tmp_path / "1.vcf", "a", *snps("0/1", contig="chr1"), *snps("1/1"))
+    vcf = impute(first, write(tmp_path / "2.vcf", "b", *snps("0/0")))
+    assert (sites(vcf), vcf.field("IMP")) == (["chr1 10 . A C", "1 10 . A C"], ["0 1", "0 0"])
+
+
+def test_batches_that_share_no_position_are_warned_of(tmp_path, impute, capsys):
+    first = write(tmp_path / "1.vcf", "a", *snps("0/1"))
+    impute(first, write(tmp_path / "2.vcf", "a", *snps("0/1", contig="2")))
+    assert not capsys.readouterr().err
+    impute(first, write(tmp_path / "2.vcf", "b", *snps("0/1", contig="2")))
+    assert "share no position" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("alt", "call", "flag"), [(".", "./.", "1"), ("C", "1/1", "0")])
+def test_an_allele_that_a_batch_could_not_name_is_no_conflict(tmp_path, impute, order, alt, call, flag):
+    known = write(tmp_path / "1.vcf", "a", *snps("1/1", "0/0"))
+    unknown = write(tmp_path / "2.vcf", "b", f"1 10 . N {alt} . . . GT {call}", "1 20 . A C . . . GT 0/0")
+    vcf = impute(*[known, unknown][::order])
+    assert (sites(vcf), vcf.field("GT")[0]) == (["1 10 . A C", "1 20 . A C"], "1/1 1/1")
+    assert vcf.records[0].field("IMP")[::order] == ["0", flag]

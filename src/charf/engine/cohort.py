@@ -6,9 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from charf.engine.compose import compose, genotype_count, genotype_index, genotypes_of
+from charf.engine.compose import compose
 from charf.engine.ploidy import scaling_table, working_ploidy
 from charf.engine.spans import plan_spans
+from charf.genotypes import genotype_count, genotype_index, genotypes_of
 from charf.io.fills import Fills
 from charf.io.store import PADDING, Store
 from charf.kernels.markers import count_copies, count_in_pairs, flag_alleles

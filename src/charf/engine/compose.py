@@ -1,36 +1,14 @@
 """From the probabilities of a call's allele counts to those of its genotypes."""
 
-import functools
-import itertools
 import math
 
 import numpy as np
 
 from charf.engine.ploidy import unscaling_matrix
+from charf.genotypes import genotypes_of
 
 FITTING_ROUNDS = 24
 FLOOR = 1e-7  # leaves a half call a genotype even where the method ruled out its known allele
-
-
-@functools.cache
-def genotypes_of(allele_count: int, ploidy: int) -> np.ndarray:
-    """Every genotype, as sorted alleles, in the order of VCF's GP field."""
-    combinations = itertools.combinations_with_replacement(range(allele_count), ploidy)
-    return np.array(sorted(combinations, key=lambda genotype: genotype[::-1]))
-
-
-def genotype_count(allele_count: np.ndarray, ploidy: np.ndarray | int) -> np.ndarray:
-    """(alleles + ploidy - 1) choose ploidy."""
-    count = np.ones(np.shape(allele_count), np.int64)
-    for step in range(1, int(np.max(ploidy, initial=0)) + 1):
-        count = np.where(step <= ploidy, count * (allele_count + (step - 1)) // step, count)
-    return count
-
-
-def genotype_index(alleles: np.ndarray) -> np.ndarray:
-    """The place in GP of genotypes whose sorted alleles lie along the last axis."""
-    places = [genotype_count(alleles[..., slot], slot + 1) for slot in range(alleles.shape[-1])]
-    return np.sum(places, axis=0)
 
 
 def compose(predicted: np.ndarray, known: np.ndarray, ploidy: int) -> np.ndarray:

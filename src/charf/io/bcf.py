@@ -15,8 +15,9 @@ from charf.io import bgzf, csi, text
 from charf.io.header import encode
 from charf.io.patching import Lines
 from charf.io.source import Source
+from charf.io.store import Store
 from charf.io.vcf import read_header
-from charf.io.writers import Batch, Encoded, IndexedVcfWriter
+from charf.io.writers import Batch, Encoded, IndexedVcfWriter, site_name
 from charf.kernels import vcf_lines
 
 cyvcf2.cyvcf2.set_htslib_log_level(0)  # faults are reported here, once
@@ -50,6 +51,12 @@ def _pieces(file: text.TextFile) -> Iterator[text.Piece]:
 
 
 class BcfWriter(IndexedVcfWriter):
+    @staticmethod
+    def check(store: Store, output: Path) -> None:
+        if store.variant_position.max() >= 2**31:
+            site = site_name(store, int(store.variant_position.argmax()))
+            raise CharfError(f"{output}: BCF's positions end at {2**31 - 1:,}, so it cannot hold {site}; write VCF")
+
     def begin(self, file: BinaryIO) -> None:
         self.scratch = Path(file.name).parent
         self.header_text = self.patcher.header.text()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from charf.genotypes import genotype_count
 from charf.io import limits
 from charf.io.fills import Fills
 from charf.kernels import calling
@@ -87,21 +88,13 @@ def call_sites(
     )
 
 
-def genotype_counts(alleles: np.ndarray, ploidy: np.ndarray | int) -> np.ndarray:
-    """How many genotypes are possible with these numbers of alleles and copies."""
-    counts = np.ones(len(alleles))
-    for copy in range(int(np.max(ploidy, initial=0))):
-        counts *= np.where(copy < ploidy, (alleles + copy) / (copy + 1), 1)
-    return counts.round()
-
-
 def _check_fit(fills: Fills, site: np.ndarray, genotypes: np.ndarray, allele_count: np.ndarray) -> None:
     """The kernels trust their indices."""
     site_count, sample_count, width = genotypes.shape
     for values, low, high in [(site, 0, site_count - 1), (fills.sample, 0, sample_count - 1), (fills.ploidy, 1, width)]:
         if len(values) and not low <= values.min() <= values.max() <= high:
             raise ValueError("the fills do not belong to these genotypes")
-    if not np.array_equal(np.diff(fills.offset), genotype_counts(allele_count[site], fills.ploidy)):
+    if not np.array_equal(np.diff(fills.offset), genotype_count(allele_count[site], fills.ploidy)):
         raise ValueError("a fill does not have one probability for each genotype of its site")
     if len(fills) and not 0 <= fills.probability.min() <= fills.probability.max() < 1.001:
         raise ValueError("a fill has a probability outside 0 to 1")

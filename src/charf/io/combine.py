@@ -1,7 +1,9 @@
 """Make one sorted cohort of several files, or of one that is out of order, with little of it in memory at a time."""
 
 import itertools
+import re
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -18,6 +20,7 @@ from charf.io.staging import Part, Staged, stage
 from charf.io.store import Findings
 from charf.io.text import Piece
 from charf.kernels import vcf_lines
+from charf.progress import log
 
 GROUP_BYTES = 1 << 22
 CROWD = 100  # records of a file at one position
@@ -26,6 +29,7 @@ CROWD = 100  # records of a file at one position
 def combine(
     files: list[Staged], paths: list[Path], scratch: Path, settings: dict[str, int], findings: Findings
 ) -> Staged:
+    renamed = _respell_contigs(files)
     together = _concatenated(files)
     name = ", ".join(map(str, paths))
     check_samples(together.header.samples, name)
@@ -33,14 +37,17 @@ def combine(
     order, starts_locus = _order(together, len(files))
     same_samples = all(file.header.samples == together.header.samples for file in files)
     joiner = None
-    if same_samples and not np.any((np.diff(file_of[order]) != 0) & ~starts_locus[1:]):
+    overlap = np.any((np.diff(file_of[order]) != 0) & ~starts_locus[1:])
+    if not overlap and any(set(files[0].header.samples).isdisjoint(file.header.samples) for file in files):
+        log.warning("%s: the batches share no position, so none informs another. Are they on one assembly?", name)
+    if same_samples and not overlap and not renamed:
         for file in files:
             together.count(file.whole_calls)
         if together.is_sorted():
             return together
         starts_locus[:] = True
     else:
-        joiner = Joiner(together.header, [file.header for file in files], paths)
+        joiner = Joiner(together.header, [file.header for file in files], paths, renamed)
     findings.sorted_records = not all(file.is_sorted() for file in files if file.parts)
 
     bounds = _group_bounds(together, order, starts_locus, joined=joiner is not None)
@@ -66,6 +73,26 @@ def combine(
         findings.swapped += group.swapped
         findings.add_conflicts(group.conflicts, group.conflict_count)
     return staged
+
+
+def _respell_contigs(files: list[Staged]) -> dict[str, str]:
+    """Make chr1, Chr01 and 1 one contig, named as it was first, unless any one file tells them apart."""
+    spellings: dict[str, list[str]] = {}
+    distinct = set()
+    for file in files:
+        keys = [re.sub(r"^(chr)?0*(?=.)", "", contig.lower()) for contig in file.contigs]
+        distinct |= {key for key, count in Counter(keys).items() if count > 1}
+        for key, contig in zip(keys, file.contigs, strict=True):
+            spellings.setdefault(key, []).append(contig)
+    renamed = {
+        name: names[0] for key, names in spellings.items() if key not in distinct for name in names if name != names[0]
+    }
+    for file in files:
+        for part in file.parts:
+            part.contigs[:] = [renamed.get(contig, contig) for contig in part.contigs]
+    if renamed:
+        log.info("Contigs named as in an earlier file: %d, such as %s as %s", len(renamed), *min(renamed.items()))
+    return renamed
 
 
 def _concatenated(files: list[Staged]) -> Staged:

@@ -10,7 +10,7 @@ from charf.io import limits
 from charf.io.formats import HAPMAP_HEADER
 from charf.io.header import Header, check_samples, decode, encode
 from charf.io.records import LineError
-from charf.io.source import Source
+from charf.io.source import Source, vcf_position
 from charf.io.text import Piece, TextFile
 
 COLUMNS = [
@@ -29,6 +29,7 @@ COLUMNS = [
 NOTES = ["STRAND", "ASSEMBLY", "CENTER", "PROT_LSID", "ASSAY_LSID", "PANEL", "QC_CODE"]  # the last seven, in INFO
 ALLELES_NOTE = "HAPMAP_ALLELES"
 IUPAC = {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC", "0": "+-"}
+_SEPARATOR = re.compile("[/|]")
 
 
 def open_hapmap(file: TextFile) -> Source:
@@ -107,7 +108,7 @@ class _Table:
         info = _info((listed if listed != "/".join(alleles) else "NA", *notes))
         site = [
             contig,
-            "0" if position in ("NA", "") else position,
+            vcf_position(position),
             marker or ".",
             alleles[0],
             ",".join(alleles[1:]) or ".",
@@ -131,19 +132,22 @@ def _info(notes: tuple[str, ...]) -> str:
 @lru_cache(4096)
 def _genotypes(listed: str, calls: frozenset[str]) -> tuple[list[str], dict[str, str]]:
     """The site's alleles, and the VCF genotype of each distinct call."""
-    alleles = list(dict.fromkeys(name for name in re.split("[/|]", listed.upper()) if len(name) == 1 and name != "N"))
+    spelt_out = {name for call in calls if _SEPARATOR.search(call) for name in _SEPARATOR.split(call.strip().upper())}
+    named = [name for name in _SEPARATOR.split(listed.upper()) if len(name) == 1 or name in spelt_out]
+    alleles = [name for name in dict.fromkeys(named) if name not in ("", "N", "NA")]
     genotypes = {}
     for call in sorted(calls):
-        letters = "N" if call.strip() in ("", "NA") else re.sub("[/|]", "", call.strip().upper())
-        if len(letters) == 1:
-            coded = letters in IUPAC and letters not in alleles and (letters != "0" or "+" in alleles)
-            letters = IUPAC[letters] if coded else letters * 2
+        text = "N" if call.strip() in ("", "NA") else call.strip().upper()
+        if len(text) == 1:
+            coded = text in IUPAC and text not in alleles and (text != "0" or "+" in alleles)
+            text = IUPAC[text] if coded else text * 2
+        letters = _SEPARATOR.split(text) if _SEPARATOR.search(text) else list(text)
         numbers = []
         for letter in letters:
-            if letter in alleles or letter in "ACGT+":
+            if letter in alleles or re.fullmatch(r"[ACGT]+|\+", letter):
                 alleles += [letter] * (letter not in alleles)
                 numbers.append(str(alleles.index(letter)))
-            elif letter in "NX-.?0":  # a dash is a deletion only where the alleles column lists it
+            elif letter in [*"NX-.?0", "NA"]:  # a dash is a deletion only where the alleles column lists it
                 numbers.append(".")
             else:
                 raise ValueError(f"the call {call[:40]!r} is not made of nucleotides or of the alleles {listed[:40]!r}")

@@ -79,6 +79,11 @@ class Header:
         if (kind, key) not in self.declared:
             self.add(f'##{kind}=<ID={key},Number={number},Type={value_type},Description="{description}">')
 
+    def redeclare(self, kind: str, key: str, old: str, new: str) -> None:
+        """Change an attribute that the output's values would break."""
+        start = f"##{kind}=<ID={key},"
+        self.lines = [line.replace(f"{old},", f"{new},", 1) if line.startswith(start) else line for line in self.lines]
+
     def declare_used(self, kind: str, key: str, has_value: bool = True) -> None:
         """Declare what the records use, as readers of BCF and many of VCF need."""
         if (kind, key) in self.declared or key == "." or not _DECLARABLE.fullmatch(key):

@@ -24,6 +24,16 @@ class _Record:
         self.bases = [allele.upper() for allele in self.alleles]
         self.keys = keys.split(":")
 
+    def borrow_reference(self, others: list["_Record"]) -> None:
+        """PLINK and HapMap cannot name an allele that no sample has. It is read as N, and another file may know it."""
+        if any("0" in genotype_of(cell, self.keys) for cell in set(self.cells.split("\t"))):
+            return
+        for other in sorted(others, key=lambda other: other.id != self.id):
+            unseen = [allele for allele in other.alleles if allele.upper() not in self.bases]
+            if other.file != self.file and unseen and set(self.bases[1:]) <= set(other.bases):
+                self.alleles[0], self.bases[0] = unseen[0], unseen[0].upper()
+                return
+
 
 @dataclass(eq=False)
 class _Variant:
@@ -59,8 +69,8 @@ _MATCHES: list[Callable[[_Variant, _Record], bool]] = [
 
 
 class Joiner:
-    def __init__(self, header: Header, headers: list[Header], paths: list[Path]) -> None:
-        self.samples, self.headers, self.paths = header.samples, headers, paths
+    def __init__(self, header: Header, headers: list[Header], paths: list[Path], renamed: dict[str, str]) -> None:
+        self.samples, self.headers, self.paths, self.renamed = header.samples, headers, paths, renamed
         column = {sample: index for index, sample in enumerate(header.samples)}
         self.columns = [[column[sample] for sample in file.samples] for file in headers]
         self.side_by_side = sum(map(len, self.columns)) == len(column)
@@ -70,7 +80,12 @@ class Joiner:
 
     def join(self, lines: list[tuple[int, bytes]], findings: Findings) -> Iterator[bytes]:
         """`lines` has each line with the number of its file, in the files' order."""
-        variants = _match([_Record(*line) for line in lines])
+        records = [_Record(*line) for line in lines]
+        for record in records:
+            record.contig = self.renamed.get(record.contig, record.contig)
+            if record.bases[0] == "N" and len(records) > 1:
+                record.borrow_reference([other for other in records if other.bases[0] != "N"])
+        variants = _match(records)
         for one, other in itertools.combinations(variants, 2):
             if one.files.isdisjoint(other.files):
                 one.conflicts = other.conflicts = ["alleles"]

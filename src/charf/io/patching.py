@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from charf import __version__
-from charf.io.calls import Calls, genotype_counts
+from charf.genotypes import genotype_count
+from charf.io.calls import Calls
 from charf.io.header import FLAG, Header, encode
 from charf.io.records import Records, Schema, place
 from charf.io.settings import ExportSettings
@@ -38,8 +39,9 @@ class Patcher:
         self.ds_key = self._shared_key("DS", "A", "Expected copies of each ALT allele", settings.ds)
         self.gp_key = self._shared_key("GP", "G", "Probability of each genotype", settings.gp)
         if store.allele_count.max() > 2:  # a dosage declared as one number now has one for each ALT
-            single = f"##FORMAT=<ID={self.ds_key},Number=1,"
-            header.lines = [line.replace(single, single.replace("=1,", "=A,"), 1) for line in header.lines]
+            header.redeclare("FORMAT", self.ds_key, "Number=1", "Number=A")
+        for key in ("AF", "MAF"):  # readers would round the new frequencies
+            header.redeclare("INFO", key, "Type=Integer", "Type=Float")
         header.declare("FORMAT", self.flag_key, "1", "Integer", FLAG[1])
         if settings.r2:
             header.declare("INFO", self.r2_key, "1", "Float", R2[1])
@@ -50,7 +52,7 @@ class Patcher:
     def patch(self, records: Records, calls: Calls, kept: np.ndarray) -> Iterator[Lines]:
         """Write the records with the indices `kept`, in batches of bounded size."""
         _, sample_count, width = calls.genotypes.shape
-        genotypes = genotype_counts(records.allele_count, width)
+        genotypes = genotype_count(records.allele_count, width)
         plans, phrases = self._plans(records, genotypes > MOST_GP_VALUES)
         changed = (calls.fill_of.max(axis=1) >= 0) | (plans[:, vcf_patch.R2] < 0)
         r2 = np.where(changed, calls.r2, np.nan)  # an earlier run knew how sure its calls were

@@ -10,7 +10,7 @@ import numpy as np
 from charf.errors import CharfError
 from charf.io import text
 from charf.io.header import Header, check_samples, encode
-from charf.io.source import Source
+from charf.io.source import Source, vcf_position
 
 MAGIC = b"\x6c\x1b\x01"
 _MALE, _FEMALE = "1", "2"
@@ -112,5 +112,6 @@ def _lines(reader: _Bed, stop: int, sites: list[list[str]], haploid: set[str], m
         )
         info = "." if centimorgans == "0" else f"CM={centimorgans}"
         alleles = ["N" if ref in ("0", ".") else ref, "." if alt == "0" else alt]
-        lines.append(b"%b%b\n" % (encode("\t".join([contig, position, marker, *alleles, ".", ".", info, "GT"])), calls))
+        site = [contig, vcf_position(position), marker, *alleles, ".", ".", info, "GT"]
+        lines.append(b"%b%b\n" % (encode("\t".join(site)), calls))
     return b"".join(lines)

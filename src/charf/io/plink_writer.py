@@ -52,8 +52,8 @@ class PlinkWriter(Writer):
             *(batch.records.column(column, batch.kept) for column in columns), strict=True
         ):
             centimorgans = match[1] if (match := _CENTIMORGANS.search(info)) else "0"
-            alleles = ["0" if allele in (".", "N", "") else allele for allele in (alt, ref)]
-            lines.append("\t".join([contig, marker, centimorgans, position, *alleles]) + "\n")
+            alleles = ["0" if alt in (".", "") else alt, "0" if ref in (".", "N", "") else ref]
+            lines.append("\t".join([contig, marker or ".", centimorgans, position, *alleles]) + "\n")
         yield Encoded(packed.tobytes(), side=encode(_word("".join(lines))))
 
     def append(self, file: BinaryIO, encoded: Encoded) -> None:

@@ -1,11 +1,11 @@
 """Rewrite a record's values for another order of its alleles and fields."""
 
-import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 
+from charf.genotypes import genotypes_of
 from charf.io.header import Header
 
 # Callers often declare these with a fixed or open Number.
@@ -37,7 +37,10 @@ class Recoder:
     def _cell(self, cell: str) -> str:
         values = dict(zip(self.old_keys, cell.split(":"), strict=False))
         ploidy = len(re.findall(r"\d+|\.", values.setdefault("GT", ".")))
+        without_reads = _is_without_reads(values)
         for key, value in values.items():
+            if key == "GT" and without_reads:  # as 1/1 it would pass for an observed call
+                continue
             if key in ("GT", "PGT"):
                 values[key] = _ALLELE.sub(lambda old: self._allele(int(old[0])), value)
             elif key == "DS" and not self.same_alleles:
@@ -77,19 +80,16 @@ def _sources(alleles: tuple[int, ...], allele_count: int, ploidy: int) -> tuple[
     """For each new genotype its place among the old ones, and the number of those."""
     old = {
         tuple(sorted(alleles[allele] for allele in genotype)): place
-        for place, genotype in enumerate(_genotypes(len(alleles), ploidy))
+        for place, genotype in enumerate(genotypes_of(len(alleles), ploidy).tolist())
     }
-    return [old.get(genotype) for genotype in _genotypes(allele_count, ploidy)], len(old)
-
-
-def _genotypes(allele_count: int, ploidy: int) -> list[tuple[int, ...]]:
-    return sorted(
-        itertools.combinations_with_replacement(range(allele_count), ploidy), key=lambda alleles: alleles[::-1]
-    )
+    return [old.get(tuple(genotype)) for genotype in genotypes_of(allele_count, ploidy).tolist()], len(old)
 
 
 def genotype_of(cell: str, keys: Sequence[str]) -> Counter[str]:
     """The known alleles of a call."""
     values = dict(zip(keys, cell.split(":"), strict=False))
-    alleles = Counter(_ALLELE.findall(values["GT"]))
-    return Counter() if values.get("DP") == values.get("GQ") == "0" and set(alleles) == {"0"} else alleles
+    return Counter([] if _is_without_reads(values) else _ALLELE.findall(values.get("GT", ".")))
+
+
+def _is_without_reads(values: Mapping[str, str]) -> bool:
+    return values.get("DP") == values.get("GQ") == "0" and set(_ALLELE.findall(values.get("GT", "."))) == {"0"}

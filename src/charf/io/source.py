@@ -1,5 +1,6 @@
 """An input file of any format, seen as a VCF header and pieces of VCF text."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,3 +16,14 @@ class Source:
     pieces: Iterable[Piece]
     lines_before: int = 0
     unit: str = "line"  # what a line of the pieces is in the file
+
+
+def vcf_position(text: str) -> str:
+    """A table's position. R writes 100000 as 1e+05, and an unmapped marker has none or a negative one."""
+    if text.isdecimal():
+        return text
+    if re.fullmatch(r"|NA|-\d+", text):
+        return "0"
+    if re.fullmatch(r"\d+\.0*|\d(\.\d{1,5})?e\+(0[5-9]|1[0-2])", text):  # a spreadsheet's 1.23E+08 has lost digits
+        return f"{float(text):.0f}"
+    return text
