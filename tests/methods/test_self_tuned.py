@@ -77,6 +77,16 @@ def test_it_answers_for_the_targets_alone(method):
     np.testing.assert_allclose(model.predict(block, some), model.predict(block, missing)[some[missing]], atol=1e-3)
 
 
+def test_many_samples_find_their_family_on_factors(monkeypatch):
+    monkeypatch.setattr("charf.methods.knn.EXACT_SAMPLES", 0)
+    rng, family = np.random.default_rng(0), np.arange(200) % 20
+    dosage = rng.integers(3, size=(300, 20), dtype=np.int8)[:, family]
+    dosage[rng.random(dosage.shape) < 0.2] = -1
+    neighbours, distances = nearest_samples(dosage, 9)
+    assert (family[neighbours] == family[:, None]).all()
+    assert (np.diff(distances) >= 0).all() and (distances > 0).all()
+
+
 def test_nearest_samples_equal_their_slow_twin():
     dosage = hide(biparental(150, 80, 0.1, inbred=False), 0.3, seed=1)
     calls = np.ma.masked_less(dosage, 0).astype(float)
