@@ -141,7 +141,7 @@ def test_the_seed_alone_fixes_the_result(outbred):
 def test_a_rehearsal_hides_more_where_more_is_missing():
     given = hide(np.zeros((400, 300), np.int8), np.where(np.arange(400) < 200, 0.02, 0.4)[:, None])
     hidden = hide_like_gaps(given, np.random.default_rng(0)) & (given != MISSING)
-    assert hidden.sum() / (given != MISSING).sum() == pytest.approx(0.04, rel=0.1)
+    assert hidden.sum() / (given != MISSING).sum() == pytest.approx(0.06, rel=0.1)
     assert hidden[200:].sum() > 5 * hidden[:200].sum()
 
 

@@ -16,7 +16,7 @@ from charf.methods.seam import MISSING, Block, Cohort, Layout, Span
 
 TASK_CALLS = 4096
 REHEARSED_SHARE = 0.05  # of a large cohort
-INERTIA = 40  # of the confidence, against the few spot checks of one block
+CHECK_TOLERANCE = 3  # standard errors; within it, a block's few spot checks would only add noise
 WHOLE_BLOCK_RIDGE = (10_000, 0.7)
 WEAK = 0.45  # of the Brier score of the genotype frequencies: above it, the markers' order may be no help
 
@@ -80,7 +80,9 @@ class Blend:
         block = replace(block, dosage=np.where(checks, np.int8(MISSING), block.dosage))
         del checks
         opinions = Opinions(block, asked, sparse, recipe.members, rng)
-        sharpness = stacker.sharpness(recipe.dense.scores(opinions.features(np.flatnonzero(is_check))), truth, INERTIA)
+        sharpness = stacker.sharpness(
+            recipe.dense.scores(opinions.features(np.flatnonzero(is_check))), truth, CHECK_TOLERANCE
+        )
         wanted = np.flatnonzero(~is_check)
 
         def combine(start: int) -> np.ndarray:

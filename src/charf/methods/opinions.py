@@ -57,6 +57,9 @@ class Opinions:
         self.flat = np.flatnonzero(targets)
         if members.rounds:
             self.reading_rows = self.phased.place[targets[missing]]
+            # For sparse samples a ridge only repeats the haplotypes, and more so the more of them there are.
+            for answer in self.ridges:
+                answer[np.broadcast_to(sparse, targets.shape)[targets]] = 1
         self.marker_missing = missing.mean(axis=1, dtype=np.float32, where=~sparse)
         self.sample_missing = missing.mean(axis=0, dtype=np.float32)
         self.het_counts = np.zeros((len(dosage) + 1, dosage.shape[1]), np.uint8)  # wraps round, as do its differences

@@ -11,12 +11,12 @@ from charf.methods.members.hmm import FEWEST_SAMPLES
 from charf.methods.opinions import Members, Opinions
 from charf.methods.seam import MISSING, Block, Cohort, Layout, Span, survey
 
-HIDDEN_SHARE = (0.04, 0.15)  # the larger only where known calls are too few for FEWEST_HIDDEN
+HIDDEN_SHARE = (0.06, 0.15)  # the larger only where known calls are too few for FEWEST_HIDDEN
 FEWEST_HIDDEN = 300
 DEMOTED_SHARE = 0.15  # of the dense samples, which are cut down to a sparse sample's markers
 CHECKS_PER_GAP = 0.03
 MOST_CHECKS = 10_000
-MOST_EXAMPLES = 100_000
+MOST_EXAMPLES = 150_000
 MOST_REPEATS = 4
 PIECE_VARIANTS = (300, 1_000)
 PIECES = 4

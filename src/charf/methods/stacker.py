@@ -66,17 +66,20 @@ def train(
     return average, softmax(scale * scores)
 
 
-def sharpness(scores: np.ndarray, truth: np.ndarray, inertia: float = 10) -> float:
-    """The factor on the scores that makes the promised errors equal the real ones.
+def sharpness(scores: np.ndarray, truth: np.ndarray, tolerance: float = 0) -> float:
+    """The factor on the scores that makes the promised errors equal the real ones, held near 1 if they are few.
 
-    It is held near 1 where they are few: halving it takes `inertia` errors more than it would explain.
+    It is 1 if the two already agree within `tolerance` standard errors.
     """
     errors = np.count_nonzero(scores.argmax(axis=0) != truth)
+    sure = softmax(scores).max(axis=0)
+    if abs(np.sum(1 - sure) - errors) <= tolerance * np.sqrt(np.sum(sure * (1 - sure)) + 1):
+        return 1.0
     low, high = -1.0, 1.0
     for _ in range(10):
         middle = (low + high) / 2
         promised = np.sum(1 - softmax(scores * np.float32(2**middle)).max(axis=0))
-        low, high = (middle, high) if promised - errors > inertia * middle else (low, middle)
+        low, high = (middle, high) if promised - errors > 10 * middle else (low, middle)
     return float(2 ** ((low + high) / 2))
 
 
