@@ -40,3 +40,8 @@ def test_a_writer_clears_the_drafts_of_a_killed_one_and_no_others(tmp_path):
     with writing(tmp_path / "out[1].vcf"):
         pass
     assert list(tmp_path.iterdir()) == [kept.parent]
+
+
+def test_a_full_disk_names_the_file(tmp_path):
+    with pytest.raises(OSError, match=r"No space.*out\.txt"), published(tmp_path / "out.txt"):
+        raise OSError(28, "No space left on device")

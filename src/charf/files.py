@@ -25,6 +25,9 @@ def published(path: Path) -> Iterator[Path]:
         if draft.is_dir() and path.is_dir():
             path.rename(scratch / f"{path.name}.replaced")
         draft.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a failed write, as on a full disk, names no file
+        raise
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 

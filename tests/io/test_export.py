@@ -129,3 +129,8 @@ def test_estimated_r2_is_the_real_one_when_probabilities_are_true():
     fills = diploid_fills({(0, sample): chance for sample, chance in enumerate(chances)})
     calls = call_sites(np.full((1, len(truth), 2), -1), np.array([2]), fills, 0)
     assert calls.r2[0] == pytest.approx(np.corrcoef(calls.alt_dosages()[0], truth)[0, 1] ** 2, abs=0.02)
+
+
+def test_a_semicolon_at_the_end_of_info_stays_there(exported, tmp_path):
+    exported(["1 1 . A C . . AN=4; GT 0/1 0/0 ./."], {(0, 2): [0, 0, 1]})
+    assert "\tAN=6;R2=1;\t" in (tmp_path / "out.vcf").read_text()

@@ -122,6 +122,8 @@ def _write_site(
         else:
             out[to], to = SEMICOLON, to + 1
         to = _write_decimal(out, _copy(out, to, phrases, plan[R2_KEY], plan[NEW_KEYS]), r2, 1e3)
+    if text[end - 1] == SEMICOLON:  # some callers end INFO so
+        out[to], to = SEMICOLON, to + 1
     return _copy(out, _copy(out, to, text, end, row[CALLS] - 1), phrases, plan[NEW_KEYS], plan[TAILS])
 
 
