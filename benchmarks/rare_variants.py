@@ -1,29 +1,43 @@
-"""Dosage r² by minor allele frequency, beside Beagle on the same hidden calls. Prints a table for docs/accuracy.md."""
+"""Dosage r² of the hidden calls by minor allele frequency, for any imputers' outputs. Biallelic sites only."""
 
 import argparse
-import subprocess
-import sys
-import tempfile
+import itertools
 from pathlib import Path
 
-import pandas as pd
+import cyvcf2
+import numpy as np
 
-from charf.evaluate.results import BY_FREQUENCY
+from charf.evaluate.metrics import FREQUENCY_EDGES
+
+
+def alt_share(path: Path) -> np.ndarray:
+    """Variants x samples, from DS where there is one and else from GT. A missing call is NaN."""
+    rows = []
+    for record in cyvcf2.VCF(path):
+        alleles = record.genotype.array()[:, :-1]
+        copies = record.format("DS")[:, 0] if "DS" in record.FORMAT else alleles.sum(axis=1)
+        rows.append(np.where((alleles < 0).any(axis=1), np.nan, copies / alleles.shape[1]).astype(np.float32))
+    return np.array(rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cohort", type=Path)
-    parser.add_argument("--calls", default="4000000", help="samples x variants to impute")
+    parser.add_argument("truth", type=Path)
+    parser.add_argument("hidden", type=Path, help="the same cohort with some calls hidden")
+    parser.add_argument("outputs", type=Path, nargs="+", help="what each imputer made of that")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        flags = ["--compare", "blend-fast,beagle", "--repeats", "1", "--calls", arguments.calls, "--quiet"]
-        subprocess.run([sys.executable, "-m", "charf", "evaluate", arguments.cohort, "-o", folder, *flags], check=True)
-        scores = pd.read_csv(Path(folder) / BY_FREQUENCY, sep="\t")
-    table = scores.pivot(index=["from", "to", "hidden_calls"], columns="method", values="dosage_r2")
-    print("| Minor allele frequency | Hidden calls | `blend` | `blend-fast` | Beagle |\n" + "| --- " * 5 + "|")
-    for (low, high, calls), row in table[["blend", "blend-fast", "beagle"]].iterrows():
-        print(f"| {100 * low:g} to {100 * high:g}% | {calls:,} |", *(f"{r2:.3f} |" for r2 in row))
+    truth = alt_share(arguments.truth)
+    hidden = np.isnan(alt_share(arguments.hidden)) & ~np.isnan(truth)
+    frequency = np.nanmean(truth, axis=1)[np.nonzero(hidden)[0]]
+    flipped = frequency > 0.5  # counting the minor allele, so that knowing which is common earns nothing
+    true, *imputed = (np.abs(flipped - shares[hidden]) for shares in (truth, *map(alt_share, arguments.outputs)))
+    bins = np.digitize(np.abs(flipped - frequency), FREQUENCY_EDGES[1:-1])
+    print("| Minor allele frequency | Hidden calls |", *(f"{path.name} |" for path in arguments.outputs))
+    print("| --- " * (2 + len(imputed)) + "|")
+    for number, (low, high) in enumerate(itertools.pairwise(FREQUENCY_EDGES)):
+        if (calls := bins == number).any():
+            scores = (np.corrcoef(true[calls], shares[calls])[0, 1] ** 2 for shares in imputed)
+            print(f"| {100 * low:g} to {100 * high:g}% | {calls.sum():,} |", *(f"{r2:.3f} |" for r2 in scores))
 
 
 if __name__ == "__main__":
