@@ -35,7 +35,6 @@ OLD_FIELDS, NEW_FIELDS, GT, DS, GP, FLAG, ALL_DS, ALL_GP = range(6, 14)
 # Then where these lie in `phrases`: the key of r2 if it is to be added, what is added to FORMAT, and, if all that
 # the line has is GT, what is added to an observed 0/0, 0/1 and 1/1, which are equally long.
 R2_KEY, NEW_KEYS, TAILS, TAILS_END = range(14, 18)
-PLAN_LENGTH = 18
 
 
 @kernel
