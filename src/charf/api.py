@@ -12,6 +12,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401  (numba would load its BLAS later, too late for `use_cores` to limit it)
 
 from charf.cohort.markers import Cohort
+from charf.cohort.pedigree import UNKNOWN
 from charf.cohort.source import MatrixSource
 from charf.cohort.spans import Span
 from charf.engine.executors import map_blocks, use_engine
@@ -55,6 +56,8 @@ def impute(source: Any, output: PathLike | None = None, *, progress: bool = Fals
 
     ploidy: 2 unless given.
     contig, position: one for each column, in any order. Without them the columns lie along one chromosome.
+    pedigree: samples x 2, the row numbers of each one's sire and dam, with -1 for unknown; or, for a frame whose index
+        names the samples, a pedigree file.
     returns: "calls", the likeliest counts; "dosages", the expected counts; "probabilities", an array of
         samples x markers x (ploidy + 1); or "haplotypes", the phased calls of diploids as an array of
         samples x markers x 2, with 1 for the counted allele and -1 for missing. `phase=True` means the last.
@@ -69,8 +72,8 @@ def impute(source: Any, output: PathLike | None = None, *, progress: bool = Fals
         raise CharfError("A matrix is returned, not written. Call impute(matrix) without an output.")
     with messages_shown(progress):
         if output is None:
-            contig, position = settings.pop("contig", None), settings.pop("position", None)
-            return _impute_matrix(source, contig, position, _MatrixSettings.checked(settings))
+            contig, position, pedigree = (settings.pop(name, None) for name in ("contig", "position", "pedigree"))
+            return _impute_matrix(source, contig, position, pedigree, _MatrixSettings.checked(settings))
         from charf.pipeline import impute_files
 
         work = _work_folder(settings)
@@ -95,7 +98,7 @@ def _path(name: PathLike) -> Path:
     return Path(name).expanduser()
 
 
-def _impute_matrix(matrix: Any, contig: Any, position: Any, settings: _MatrixSettings) -> Any:
+def _impute_matrix(matrix: Any, contig: Any, position: Any, pedigree: Any, settings: _MatrixSettings) -> Any:
     is_frame = hasattr(matrix, "columns")
     try:
         values = matrix.to_numpy(float, na_value=np.nan) if is_frame else np.asanyarray(matrix)
@@ -105,7 +108,9 @@ def _impute_matrix(matrix: Any, contig: Any, position: Any, settings: _MatrixSet
         values = np.ma.filled(values.astype(float), np.nan)
     dosage = _dosage_of(values, settings.ploidy)
     order, contig, position = _genome_order(len(dosage), contig, position)
-    source = MatrixSource(dosage[order], settings.ploidy, contig, position)
+    names = list(map(str, matrix.index if is_frame else range(len(values))))
+    parents = None if pedigree is None else _parents_of(names, pedigree)
+    source = MatrixSource(dosage[order], settings.ploidy, contig, position, parents)
     cohort = Cohort(source)
     if settings.phase or settings.returns == "haplotypes":
         return _haplotypes(cohort, settings)[np.argsort(order)].transpose(1, 0, 2)
@@ -181,6 +186,22 @@ def _dosage_of(values: np.ndarray, ploidy: int) -> np.ndarray:
         )
     dosage[absent] = MISSING
     return dosage.T
+
+
+def _parents_of(samples: list[str], pedigree: Any) -> np.ndarray:
+    from charf.io.formats.pedigree import Lineage, read_pedigree
+    from charf.io.parentage import parentage
+
+    if isinstance(pedigree, str | os.PathLike):
+        return parentage(samples, {}, read_pedigree(_path(pedigree), set(samples))).parents
+    rows = np.asarray(pedigree)
+    if rows.shape != (len(samples), 2) or not np.isin(rows, np.arange(UNKNOWN, len(samples))).all():
+        raise CharfError(
+            f"pedigree must be a file, or {len(samples)} x 2 row numbers of sires and dams, with -1 for unknown."
+        )
+    names = np.array([*(f"row {row}" for row in range(len(samples))), ""])
+    named = np.column_stack([names[:-1], names[rows.astype(int)]]).tolist()
+    return parentage(names[:-1].tolist(), {}, Lineage(enumerate(named, 1), "The pedigree")).parents
 
 
 def _genome_order(marker_count: int, contig: Any, position: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -66,6 +66,7 @@ class Config(Conversion, Method, Phasing, Comparison, Output, Cluster):
     cohorts: Annotated[dict[CohortName, Files], section, some]
     outdir: Annotated[Path, BeforeValidator(_path)] = Path("results")
     map: Annotated[Path, BeforeValidator(_path)] | None = None
+    pedigree: Annotated[Path, BeforeValidator(_path)] | None = None
     panel: Annotated[tuple[Path, ...], BeforeValidator(lambda value: [] if value is None else _files(value))] = ()
     window_size: Annotated[tuple[CountOrAuto, ...], listed, some] = (MethodSettings.window_size,)
     stacked_windows: Annotated[tuple[CountOrZero, ...], listed, some] = (MethodSettings.stacked_windows,)

@@ -14,11 +14,7 @@ from charf.methods.mode import Mode
 
 
 class WithEverything(MatrixSource):
-    """Phase and likelihoods that give each call away, and a sample whose parents are the two before it."""
-
-    def __init__(self, dosage):
-        super().__init__(dosage)
-        self.parents[2] = 0, 1
+    """Phase and likelihoods that give each call away."""
 
     def read(self, start, stop):
         calls, dosage = super().read(start, stop), self.dosage[start:stop]
@@ -66,11 +62,11 @@ def test_all_the_markers_of_a_variant_are_hidden_with_any(twins):
     assert np.argwhere(block.hide(hidden).dosage < 0).tolist() == [[4, 1], [5, 1], [6, 1], [7, 1]]
 
 
-def test_dropping_samples_renumbers_parents_and_spares_the_panel(twins):
+def test_dropping_samples_covers_every_field(twins):
     block = block_of(twins[0])
     some = block.take_samples(np.array([2, 5, 1]))
     np.testing.assert_equal(arrays(some), {name: values[:, [2, 5, 1]] for name, values in arrays(block).items()})
-    assert some.samples.parents.tolist() == [[-1, 2], [-1, -1], [-1, -1]]
+    assert len(some.samples.ploidy) == 3
 
 
 def test_known_phase_names_the_haplotype_with_the_allele(twins):

@@ -33,7 +33,7 @@ def imputed(panel, dosage, typed, position=None, ploidy=2, **evidence):
     block = Block(
         Span(0, markers, 0, markers, Layout.CHROMOSOME),
         Sites(np.arange(markers), np.zeros(markers, int), position[typed]),
-        Samples(np.full(samples, ploidy), np.full((samples, 2), -1)),
+        Samples(np.full(samples, ploidy)),
         2,
         dosage.astype(np.int8),
         **evidence,

@@ -125,7 +125,7 @@ def test_parents_are_found_within_their_family(tmp_path, store):
     people = {"fid": list("fffggg"), "iid": list("123130"), "father": list("001110"), "mother": list("002200")}
     bed_reader.to_bed(tmp_path / "in.bed", np.zeros((6, 1), np.int8), people, num_threads=1)
     parents = convert([tmp_path / "in.bed"], tmp_path / "plink").parents
-    assert parents.tolist() == [[-1, -1], [-1, -1], [0, 1], [-1, -1], [3, -1], [-1, -1]]
+    assert parents.tolist() == [[-1, -1], [-1, -1], [0, 1], [-1, 6], [3, -1], [-1, -1], [-1, -1]]
     assert store.parents.tolist() == [[-1, -1]] * 2
 
 

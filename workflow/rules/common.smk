@@ -44,6 +44,7 @@ PREPARES_PANEL = bool(SETTINGS.panel) and not (len(SETTINGS.panel) == 1 and SETT
 PANEL = [SETTINGS.outdir / "reference-panel"] if PREPARES_PANEL else SETTINGS.panel
 PANEL_FILES = [file for source in SETTINGS.panel for file in input_files(source)]
 MAP = [SETTINGS.map] if SETTINGS.map else []
+PEDIGREE = [SETTINGS.pedigree] if SETTINGS.pedigree else []
 if PREPARES_PANEL and PANEL[0].name in SETTINGS.cohorts:
     sys.exit(f"charf: error: a cohort cannot be named {PANEL[0].name}, which is the folder of the panel")
 
@@ -72,7 +73,7 @@ define_charf_command()
 
 
 def cohort_files(cohort):
-    return [file for source in SETTINGS.cohorts[cohort] for file in input_files(source)] + MAP
+    return [file for source in SETTINGS.cohorts[cohort] for file in input_files(source)] + MAP + PEDIGREE
 
 
 def cohort_stamps(wildcards):

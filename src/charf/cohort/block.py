@@ -34,12 +34,9 @@ class Sites:
 @dataclass(frozen=True)
 class Samples:
     ploidy: np.ndarray  # of each one's own calls, in the middle of the span
-    parents: np.ndarray  # samples x 2: the sire's and the dam's index, or -1
 
     def take(self, samples: np.ndarray) -> "Samples":
-        place = np.full(len(self.ploidy) + 1, -1)
-        place[samples] = np.arange(len(samples))
-        return Samples(self.ploidy[samples], place[self.parents[samples]])
+        return Samples(self.ploidy[samples])
 
 
 @dataclass(frozen=True)

@@ -158,7 +158,7 @@ class Cohort:
             values[variant].astype(np.int64) for values in (source.variant_contig, source.variant_position)
         )
         sites = Sites(variant, contig, position, None if source.centimorgans is None else source.centimorgans[variant])
-        samples = Samples(count_alleles(alleles[len(alleles) // 2] != PADDING), source.parents)
+        samples = Samples(count_alleles(alleles[len(alleles) // 2] != PADDING))
         phase_set = None if phase is None or genotypes.phase_set is None else genotypes.phase_set[markers.row]
         block = Block(span, sites, samples, self.ploidy, dosage, phase, phase_set=phase_set)
         if genotypes.reads is not None or genotypes.likelihood is not None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from charf.cohort.block import BLANK, PerCall
 from charf.cohort.census import Census, fillable_calls
+from charf.cohort.pedigree import UNKNOWN
 from charf.genotypes import MISSING, PADDING, count_alleles, whole_calls
 
 STREAM_VARIANTS = 64  # that share a stream of random numbers when calls are hidden
@@ -75,7 +76,9 @@ class GenotypeSource(Protocol):
     ploidy_counts: dict[int, int]  # of the whole calls, and of the missing ones whose evidence tells it
 
     @property
-    def parents(self) -> np.ndarray: ...
+    def parents(self) -> np.ndarray:
+        """As in `Pedigree`, but unchecked."""
+
     @property
     def contigs(self) -> Sequence[str]: ...
     @property
@@ -95,7 +98,12 @@ class MatrixSource:
     centimorgans = None
 
     def __init__(
-        self, dosage: np.ndarray, ploidy: int = 2, contig: np.ndarray | None = None, position: np.ndarray | None = None
+        self,
+        dosage: np.ndarray,
+        ploidy: int = 2,
+        contig: np.ndarray | None = None,
+        position: np.ndarray | None = None,
+        parents: np.ndarray | None = None,
     ) -> None:
         self.dosage, self.ploidy = np.ascontiguousarray(dosage, np.int8), ploidy
         self.variant_count, self.sample_count = dosage.shape
@@ -103,7 +111,8 @@ class MatrixSource:
         starts_contig = np.append(True, names[1:] != names[:-1])
         self.contigs, self.variant_contig = names[starts_contig].astype(str).tolist(), starts_contig.cumsum() - 1
         self.variant_position = np.arange(1, len(dosage) + 1) if position is None else np.asarray(position, np.int64)
-        self.allele_count, self.parents = np.full(len(dosage), 2), np.full((self.sample_count, 2), -1)
+        self.allele_count = np.full(len(dosage), 2)
+        self.parents = np.full((self.sample_count, 2), UNKNOWN) if parents is None else parents
         known = self.dosage != MISSING
         self.ploidy_counts = {ploidy: int(np.count_nonzero(known))}
         census = Census(

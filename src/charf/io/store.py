@@ -17,7 +17,9 @@ from charf.errors import CharfError
 from charf.genotypes import PADDING, count_alleles
 from charf.io import evidence, schema
 from charf.io.evidence import PackedEvidence
+from charf.io.formats.vcf.header import Header
 from charf.io.panel.folder import PanelFolder, is_panel
+from charf.io.parentage import Parentage, parentage
 from charf.io.schema import Group
 
 FORMAT_VERSION = 2
@@ -108,7 +110,14 @@ class Store:
 
     @cached_property
     def parents(self) -> np.ndarray:
-        return self._read(schema.SAMPLE_PARENTS) if self.format_version > 1 else np.full((self.sample_count, 2), -1)
+        return self._read(schema.PARENTS) if self.format_version > 1 else self._from_fam().parents
+
+    @cached_property
+    def ancestors(self) -> list[str]:
+        """The names of the individuals that `parents` has after the samples."""
+        if len(self.parents) == self.sample_count:
+            return []
+        return self._read(schema.ANCESTOR_ID).tolist() if self.format_version > 1 else self._from_fam().ancestors
 
     @cached_property
     def centimorgans(self) -> np.ndarray | None:
@@ -175,6 +184,10 @@ class Store:
     @cached_property
     def _group(self) -> Group:
         return Group(self.path)
+
+    def _from_fam(self) -> Parentage:
+        header = Header.parse(self.header_text())
+        return parentage(header.samples, header.fam_rows())
 
     def _evidence(self, start: int, alleles: np.ndarray) -> dict[str, np.ndarray]:
         if not self._has_evidence or not len(alleles):

@@ -33,11 +33,12 @@ class Reading(Options):
     min_gq: CountOrZero = Field(default=0, description="impute calls with a lower GQ afresh")
     ploidy: Ploidy = Field(default=2, description="of read counts that come without genotypes or likelihoods")
     map: FilePath | None = Field(None, description="a genetic map, in PLINK's, SHAPEIT's or HapMap's format")
+    pedigree: FilePath | None = Field(None, description="a table of id, sire and dam, or a .fam file")
 
     @property
     def files(self) -> list[Path]:
         """The inputs beside the genotypes."""
-        return [self.map] if self.map else []
+        return [path for path in (self.map, self.pedigree) if path]
 
 
 class Conversion(Reading):

@@ -88,7 +88,7 @@ def test_a_linkage_map_may_run_backwards_be_in_morgans_and_have_inversions(place
         ("pos rate\n1 0.5\n9 0.5\n", "rates but no column"),
         (PLINK + "20 . x 900000\n", "line 5: '900000' and 'x'"),
         ("", "no line has"),
-        (PLINK.encode("utf-16-le").decode(), "not UTF-8"),
+        ("PK\x03\x04\x14\0\0\0", "is not text"),
     ],
 )
 def test_a_map_that_does_not_fit_is_refused_with_the_cause(placed, text, cause):

@@ -17,14 +17,16 @@ from charf.errors import CharfError
 from charf.files import input_files, published
 from charf.io import schema
 from charf.io.convert.centimorgans import from_input, from_map
-from charf.io.convert.encoding import Encoder
+from charf.io.convert.encoding import Encoder, readable
 from charf.io.convert.merge.combine import combine
 from charf.io.convert.merge.panel import Links, match_panel
 from charf.io.convert.staging import Staged, blank_weak_calls, stage
 from charf.io.formats.detect import open_source
 from charf.io.formats.genetic_map import MapPoints, read_map
-from charf.io.formats.plink import parents
+from charf.io.formats.pedigree import read_pedigree
+from charf.io.formats.source import TextFile
 from charf.io.panel.folder import PanelFolder
+from charf.io.parentage import Parentage, parentage
 from charf.io.store import EVIDENCE, FORMAT_VERSION, HEADER, OWN, OWN_PANEL, RECORDS, Findings, Store
 from charf.settings.stages import Conversion
 
@@ -50,18 +52,23 @@ def convert(
         raise CharfError(f"{store} exists and is not a store of charf's, so it will not be replaced")
     settings = Conversion(**options)
     points = read_map(settings.map) if settings.map else {}
+    if settings.pedigree:
+        TextFile(settings.pedigree)  # a mistyped name is reported before any work is done
     with published(store) as draft:
         scratch = draft / "scratch"
         scratch.mkdir(parents=True)
         staged, findings, batch = _stage_all(paths, scratch, settings, _between(progress, 0, 0.5))
-        links = None
+        samples = staged.header.samples
+        given = read_pedigree(settings.pedigree, set(samples)) if settings.pedigree else None
+        descent, links = parentage(samples, staged.header.fam_rows(), given), None
         if settings.panel:
             panel = PanelFolder(prepare(draft / OWN_PANEL) if prepare else settings.panel[0])
             staged, links = match_panel(staged, panel, ", ".join(map(str, paths)), scratch, findings, settings)
             place = panel.path.resolve()
             places = [OWN_PANEL] if prepare else [os.path.relpath(place, store.resolve()), str(place)]
             links.facts.update(fingerprint=panel.fingerprint, paths=places, contigs=staged.contigs)
-        fingerprint = _write(draft, staged, findings, batch, settings, paths, points, links, _between(progress, 0.5, 1))
+        rest = _between(progress, 0.5, 1)
+        fingerprint = _write(draft, staged, findings, batch, settings, paths, points, descent, links, rest)
         shutil.rmtree(scratch)
     converted = Store(store)
     if converted.fingerprint != fingerprint:
@@ -107,6 +114,7 @@ def _write(
     settings: Conversion,
     paths: list[Path],
     points: dict[str, MapPoints],
+    descent: Parentage,
     links: Links | None,
     progress: Progress,
 ) -> str:
@@ -121,7 +129,7 @@ def _write(
     else:
         own = encoder.own_centimorgans
         centimorgans = from_input(*sites, links.centimorgans if links and not own.any() else own)
-    content = [json.dumps([FORMAT_VERSION, settings.model_dump(exclude={"map", "panel"})]).encode(), header]
+    content = [json.dumps([FORMAT_VERSION, settings.model_dump(exclude={"map", "pedigree", "panel"})]).encode(), header]
     content += [span.digest for span in staged.spans]
     if links:
         group.save(schema.PANEL_MARKER, links.marker)
@@ -130,6 +138,10 @@ def _write(
     if has_map := bool(np.isfinite(centimorgans).any()):
         group.save(schema.CENTIMORGANS, centimorgans)
         content.append(centimorgans.tobytes())
+    group.save(schema.PARENTS, descent.parents)
+    if descent.ancestors:
+        group.save(schema.ANCESTOR_ID, np.array(list(map(readable, descent.ancestors)), object))
+    content += [descent.parents.tobytes(), json.dumps(descent.ancestors).encode()]
     fingerprint = hashlib.sha256(b"".join(content)).hexdigest()[:32]
     if census.has_variant_calls_only():
         raise CharfError(
@@ -142,7 +154,6 @@ def _write(
     batch = np.unique(np.column_stack([[0, *batch], [0, *census.chips()]]), axis=0, return_inverse=True)[1][1:]
     group.save(schema.SAMPLE_BATCH, batch)
     group.save(schema.SAMPLE_CALLED, called)
-    group.save(schema.SAMPLE_PARENTS, parents(staged.header))
     if (widths := staged.gather("evidence_widths")).any():
         group.save(schema.EVIDENCE_WIDTHS, widths)
     files = [*(file for path in paths for file in input_files(path)), *settings.files]
@@ -151,7 +162,8 @@ def _write(
         "fingerprint": fingerprint,
         "sources": [str(file.resolve()) for file in files],
         "settings": dict(settings)
-        | {"map": settings.map and settings.map.name, "panel": [path.name for path in settings.panel]},
+        | {name: path and path.name for name, path in (("map", settings.map), ("pedigree", settings.pedigree))}
+        | {"panel": [path.name for path in settings.panel]},
         "panel": links.facts if links else {},
         "sample_count": len(staged.header.samples),
         "ploidy_counts": encoder.ploidy_counts,

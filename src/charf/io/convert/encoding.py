@@ -101,7 +101,7 @@ class Encoder:
             (schema.FILTER_DESCRIPTION, list(self.filters.values())),
         ]:
             group.add(array, [len(names)], chunks)
-            group.write(array, 0, np.array(list(map(_readable, names)), object))
+            group.write(array, 0, np.array(list(map(readable, names)), object))
 
     def _check_genotype_count(self, rows: slice, genotypes: np.ndarray) -> None:
         """A missing call may have been given a higher ploidy than any that its line spells."""
@@ -166,8 +166,8 @@ class Encoder:
                 )
             filters.append(records.by_keyset(lambda keys: [key in keys.filters for key in self.filters])[chosen])
             allele_ends = np.where(table[:, lines.ALLELES] > 1, table[:, lines.QUAL], table[:, lines.ALT])
-            ids += _readable(records.strings(table[:, lines.ID], table[:, lines.REF])).split("\t")[:-1]
-            names += _readable(records.strings(table[:, lines.REF], allele_ends)).replace(",", "\t").split("\t")[:-1]
+            ids += readable(records.strings(table[:, lines.ID], table[:, lines.REF])).split("\t")[:-1]
+            names += readable(records.strings(table[:, lines.REF], allele_ends)).replace(",", "\t").split("\t")[:-1]
         alleles = np.full((len(ids), self.most_alleles), "", object)
         alleles[np.arange(self.most_alleles) < self.allele_count[rows, None]] = np.array(names, object)
         return {
@@ -194,6 +194,6 @@ def _quality(text: str) -> np.ndarray | np.float32:
         return MISSING_QUALITY
 
 
-def _readable(text: str) -> str:
+def readable(text: str) -> str:
     """Zarr's strings are UTF-8. The output takes names from the stored text, which keeps every byte."""
     return encode(text).decode(errors="replace")

@@ -1,7 +1,5 @@
 """Read a genetic map: PLINK's .map or .bim, or a table whose header names the columns, as SHAPEIT's and HapMap's do."""
 
-import csv
-import io
 import itertools
 import math
 import re
@@ -14,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from charf.errors import CharfError
-from charf.io.formats.source import TextFile, vcf_position
-from charf.tables.csv.sheet import SNIFFED_ROWS, content, sniff_separator
+from charf.io.formats.rows import read_rows
+from charf.io.formats.source import vcf_position
+from charf.tables.csv.sheet import SNIFFED_ROWS, sniff_separator
 
 FORMS = "PLINK's .map has chromosome, ID, cM and position; other tables need a header such as `pos chr cM`"
 # What a column holds, by its name in lower case. The first match counts.
@@ -43,33 +42,32 @@ def read_map(path: Path) -> dict[str, MapPoints]:
     points: dict[str, tuple[array[float], array[float], array[int]]] = defaultdict(
         lambda: (array("d"), array("d"), array("q"))
     )
-    with TextFile(path).open() as stream:
-        rows = _rows(io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape"), path)  # type: ignore[type-var]
-        head = list(itertools.islice(rows, SNIFFED_ROWS))
-        first, names = _layout([cells for _, cells in head], path)
-        place = {role: index for index, (role, _) in reversed(list(enumerate(names)))}
-        at_position, at_map = place["position"], place["centimorgans"]
-        at_contig, at_id = place.get("contig"), place.get("id")
-        unit = re.search("[km]b", names[at_position][1])
-        bases = {"kb": 1e3, "mb": 1e6}[unit[0]] if unit else 1
-        headings = [cells for _, cells in head[:first]]
-        for line, cells in itertools.chain(head[first:], rows):
-            if cells in headings or cells[0].startswith("#"):  # as where a file for each chromosome was joined
-                continue
-            cells += [""] * (len(names) - len(cells))
-            try:
-                position = _number(cells[at_position]) * bases if unit else _position(cells[at_position])
-                centimorgans = _number(cells[at_map])
-            except ValueError:
-                raise CharfError(
-                    f"{path}, line {line}: {cells[at_position][:40]!r} and {cells[at_map][:40]!r} are not"
-                    " a position in bases and one in centimorgans"
-                ) from None
-            if position > 0 and math.isfinite(centimorgans):
-                columns = points["" if at_contig is None else cells[at_contig]]
-                columns[0].append(position)
-                columns[1].append(centimorgans)
-                columns[2].append(0 if at_id is None or cells[at_id] in _UNKNOWN else hash(cells[at_id]))
+    rows = read_rows(path, _sniff)
+    head = list(itertools.islice(rows, SNIFFED_ROWS))
+    first, names = _layout([cells for _, cells in head], path)
+    place = {role: index for index, (role, _) in reversed(list(enumerate(names)))}
+    at_position, at_map = place["position"], place["centimorgans"]
+    at_contig, at_id = place.get("contig"), place.get("id")
+    unit = re.search("[km]b", names[at_position][1])
+    bases = {"kb": 1e3, "mb": 1e6}[unit[0]] if unit else 1
+    headings = [cells for _, cells in head[:first]]
+    for line, cells in itertools.chain(head[first:], rows):
+        if cells in headings or cells[0].startswith("#"):  # as where a file for each chromosome was joined
+            continue
+        cells += [""] * (len(names) - len(cells))
+        try:
+            position = _number(cells[at_position]) * bases if unit else _position(cells[at_position])
+            centimorgans = _number(cells[at_map])
+        except ValueError:
+            raise CharfError(
+                f"{path}, line {line}: {cells[at_position][:40]!r} and {cells[at_map][:40]!r} are not"
+                " a position in bases and one in centimorgans"
+            ) from None
+        if position > 0 and math.isfinite(centimorgans):
+            columns = points["" if at_contig is None else cells[at_contig]]
+            columns[0].append(position)
+            columns[1].append(centimorgans)
+            columns[2].append(0 if at_id is None or cells[at_id] in _UNKNOWN else hash(cells[at_id]))
     scale = 100 if re.search(r"(?<!centi)morgan|\(m\)", names[at_map][1]) else 1
     return {
         contig: MapPoints(np.rint(position).astype(np.int64), np.array(centimorgans) * scale, np.array(ids))
@@ -77,27 +75,12 @@ def read_map(path: Path) -> dict[str, MapPoints]:
     }
 
 
-def _rows(lines: Iterator[str], path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The cells of each line that has any, with its number."""
+def _sniff(lines: Iterator[str]) -> tuple[str, int]:
     head = list(itertools.islice(lines, SNIFFED_ROWS))
-    if "\0" in (text := "".join(head)):
-        raise CharfError(f"{path} is not UTF-8 text. Save the map as that, plain or gzipped.")
-    separator = sniff_separator(text)
+    separator = sniff_separator(text := "".join(head))
     if separator == "," and re.search(r"\w +\d+,\d+(\s|$)", text):  # decimal commas between spaces
         separator = " "
-    width = min(filter(None, (len(line.split()) for line in head[-9:])), default=0)
-    for number, line in enumerate(itertools.chain(head, lines), 1):
-        if '"' in line:
-            (quoted,) = csv.reader([line.strip("\n ")[: 1 << 16]], delimiter=separator, skipinitialspace=True)
-            cells = list(map(content, quoted))
-        else:
-            cells = [] if separator == " " else [cell.strip() for cell in line.split(separator)]
-            if not cells or (separator == "\t" and len(cells) < width):  # tabs and spaces mixed
-                cells = line.split()
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            yield number, cells
+    return separator, min(filter(None, (len(line.split()) for line in head[-9:])), default=0)
 
 
 def _layout(rows: list[list[str]], path: Path) -> tuple[int, list[tuple[str, str]]]:

@@ -14,14 +14,13 @@ from charf.errors import CharfError
 from charf.genotypes import MISSING, PADDING
 from charf.io.formats import source
 from charf.io.formats.source import Source, TextFile, TextSpan, vcf_position
-from charf.io.formats.vcf.header import Header, check_samples, encode
+from charf.io.formats.vcf.header import FAM_KEY, Header, check_samples, encode
 from charf.io.formats.vcf.records import ObservedCalls
 from charf.io.formats.writer import CalledSpan, Encoded, Writer, site_name
 from charf.io.store import Store
 from charf.kernels.vcf import lines as vcf_lines
 
 MAGIC = b"\x6c\x1b\x01"
-FAM_KEY = "plinkSample"
 POSITION_NOTE = "PLINK_POS"
 _MISSING = -127
 # By the copies of allele 1, or 3 for a missing call: diploid, then haploid. Zeros are dropped from the text.
@@ -70,25 +69,10 @@ def open_plink(bed: Path, bim: Path, fam: Path) -> Source:
     return Source(bim, header, spans(), unit="variant")
 
 
-def fam_rows(header: Header) -> dict[str, str]:
-    """By the name of the sample."""
-    return dict(row.partition(" ")[::2] for row in reversed(header.values(FAM_KEY)))
-
-
 def sexes(header: Header) -> np.ndarray:
     """Per sample MALE, FEMALE, or 0 where no .fam tells."""
-    codes = {name: row.split()[4:5] for name, row in fam_rows(header).items()}
+    codes = {name: row.split()[4:5] for name, row in header.fam_rows().items()}
     return np.array([{"1": MALE, "2": FEMALE}.get("".join(codes.get(name, ())), 0) for name in header.samples])
-
-
-def parents(header: Header) -> np.ndarray:
-    """Samples x 2: the index of the sire and of the dam, who are of the same family, or -1 if not genotyped."""
-    rows = fam_rows(header)
-    people = [[*rows.get(name, "").split(), *"0000"][:4] for name in header.samples]
-    place = {(family, name): index for index, (family, name, *_) in enumerate(people) if name != "0"}
-    return np.array(
-        [[-1 if one == name else place.get((family, one), -1) for one in two] for family, name, *two in people]
-    )
 
 
 class _Bed:
@@ -220,7 +204,7 @@ class PlinkWriter(Writer):
 
     def finish(self, file: BinaryIO) -> list[bytes]:
         header = Header.parse(self.store.header_text())
-        rows = fam_rows(header)
+        rows = header.fam_rows()
         people = [rows.get(name) or f"{_word(name)} {_word(name)} 0 0 0 -9" for name in header.samples]
         return [b"".join(self.sites), encode("\n".join([*people, ""]))]
 

@@ -3,8 +3,7 @@
 from collections import Counter
 
 from charf.errors import CharfError
-from charf.io.formats.plink import FAM_KEY, fam_rows
-from charf.io.formats.vcf.header import Header
+from charf.io.formats.vcf.header import FAM_KEY, Header
 from charf.progress import log
 
 _UNKNOWN = ("0", "-9", "NA", ".")
@@ -15,7 +14,7 @@ Individual = tuple[str, str]  # the family, which may be empty, and the name wit
 def rename_samples(headers: list[Header]) -> None:
     """Rewrite each header's samples and .fam rows. PLINK knows an individual by family and name, the others by name."""
     rows = [
-        {name: row.split() for name, row in fam_rows(header).items() if len(row.split()) == 6} for header in headers
+        {name: row.split() for name, row in header.fam_rows().items() if len(row.split()) == 6} for header in headers
     ]
     files = _find_families(
         [_individuals(header.samples, of_file) for header, of_file in zip(headers, rows, strict=True)], rows

@@ -17,6 +17,7 @@ FLAG = (
 TYPED = ("TYPED", "charf found calls of the site in the input")
 IMPUTED = ("IMPUTED", "charf imputed all calls of the site from the panel")
 TYPED_ONLY = ("TYPED_ONLY", "charf did not find the site in the panel")
+FAM_KEY = "plinkSample"  # of the lines that keep a sample's .fam row
 OTHER_SCALE = "charfOtherScale"  # names a field of the input, GP or DS, whose values are not on charf's scale
 
 _DECLARATION = re.compile(r"##(INFO|FORMAT|FILTER|contig)=<(.*)>")
@@ -82,6 +83,10 @@ class Header:
 
     def values(self, key: str) -> list[str]:
         return [line.partition("=")[2] for line in self.lines if line.startswith(f"##{key}=")]
+
+    def fam_rows(self) -> dict[str, str]:
+        """By the name of the sample."""
+        return dict(row.partition(" ")[::2] for row in reversed(self.values(FAM_KEY)))
 
     def declare(self, kind: str, key: str, number: str, value_type: str, description: str) -> None:
         if (kind, key) not in self.declared:
