@@ -189,7 +189,7 @@ def _dosage_of(values: np.ndarray, ploidy: int) -> np.ndarray:
 
 
 def _parents_of(samples: list[str], pedigree: Any) -> np.ndarray:
-    from charf.io.formats.pedigree import Lineage, read_pedigree
+    from charf.io.formats.pedigree import PedigreeRows, read_pedigree
     from charf.io.parentage import parentage
 
     if isinstance(pedigree, str | os.PathLike):
@@ -201,7 +201,7 @@ def _parents_of(samples: list[str], pedigree: Any) -> np.ndarray:
         )
     names = np.array([*(f"row {row}" for row in range(len(samples))), ""])
     named = np.column_stack([names[:-1], names[rows.astype(int)]]).tolist()
-    return parentage(names[:-1].tolist(), {}, Lineage(enumerate(named, 1), "The pedigree")).parents
+    return parentage(names[:-1].tolist(), {}, PedigreeRows(enumerate(named, 1), "The pedigree")).parents
 
 
 def _genome_order(marker_count: int, contig: Any, position: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from charf.cohort.pedigree import UNKNOWN, find_loop, linking, renumbered
 from charf.errors import CharfError
-from charf.io.formats.pedigree import FORMS, Lineage
+from charf.io.formats.pedigree import FORMS, PedigreeRows
 from charf.progress import log
 
 MOST_GENERATIONS = 3  # of ancestors without genotypes, above a sample
@@ -21,35 +21,35 @@ class Parentage(NamedTuple):
     ancestors: list[str]  # the names of the individuals after the samples
 
 
-def parentage(samples: Sequence[str], fam: Mapping[str, str], given: Lineage | None = None) -> Parentage:
+def parentage(samples: Sequence[str], fam: Mapping[str, str], given: PedigreeRows | None = None) -> Parentage:
     """`fam` has a .fam row for any of the samples. A row of the pedigree wins over it."""
     rows = {name: [*row.split(), *"0000"][:4] for name, row in fam.items()}
     uses = Counter((family, name) for family, name, *_ in rows.values())
     rows = {name: row for name, row in rows.items() if uses[row[0], row[1]] == 1}
     aliases = {f"{rows[name][0]}_{rows[name][1]}": index for index, name in enumerate(samples) if name in rows}
-    lineages = [Lineage.of_families(enumerate(rows.values(), 1), "The .fam file"), *filter(None, [given])]
+    tables = [PedigreeRows.of_families(enumerate(rows.values(), 1), "The .fam file"), *filter(None, [given])]
     names, parents = list(samples), np.full((len(samples), 2), UNKNOWN)
-    for lineage in lineages:
-        number = _identify(lineage, samples, aliases, by_spelling=lineage is given)
-        if lineage is given and not ((number >= 0) & (number < len(samples))).any():
+    for table in tables:
+        number = _identify(table, samples, aliases, by_spelling=table is given)
+        if table is given and not ((number >= 0) & (number < len(samples))).any():
             raise CharfError(
-                f"{lineage.place} names none of the samples: it has {_some(list(lineage.number))},"
+                f"{table.place} names none of the samples: it has {_some(list(table.number))},"
                 f" and the genotypes have {_some(samples)}. {FORMS}."
             )
         earlier = {name: index for index, name in enumerate(names[len(samples) :], len(samples))}
-        for index, name in enumerate(lineage.number):
+        for index, name in enumerate(table.number):
             if number[index] == UNKNOWN:
                 number[index] = earlier.get(name, len(names))
                 names += [name] * (name not in earlier)
         misspelt = number < UNKNOWN
         number[misspelt] = number[UNKNOWN - 1 - number[misspelt]]
-        has_row = np.flatnonzero(lineage.line)
+        has_row = np.flatnonzero(table.line)
         parents = np.vstack([parents, np.full((len(names) - len(parents), 2), UNKNOWN)])
-        parents[number[has_row]] = np.append(number, UNKNOWN)[np.reshape(lineage.parents, (-1, 2))[has_row]]
+        parents[number[has_row]] = np.append(number, UNKNOWN)[np.reshape(table.parents, (-1, 2))[has_row]]
         while loop := find_loop(parents):
             words = ", a child of ".join(repr(names[one]) for one in [*loop[:8], loop[0]][: 8 + (len(loop) <= 8)])
-            words = f"{lineage.place} has a loop: {words}{', and so on' * (len(loop) > 8)}."
-            if lineage is given:
+            words = f"{table.place} has a loop: {words}{', and so on' * (len(loop) > 8)}."
+            if table is given:
                 raise CharfError(f"{words} No one is their own ancestor: correct one of these rows.")
             log.warning("%s These links are not used.", words)
             parents[loop] = np.where(np.isin(parents[loop], loop), UNKNOWN, parents[loop])
@@ -61,27 +61,27 @@ def parentage(samples: Sequence[str], fam: Mapping[str, str], given: Lineage | N
     return Parentage(renumbered(parents, kept), [names[one] for one in np.flatnonzero(kept)[len(samples) :]])
 
 
-def _identify(lineage: Lineage, samples: Sequence[str], aliases: Mapping[str, int], by_spelling: bool) -> np.ndarray:
-    """For each of the lineage's names its sample, or UNKNOWN, or -2 less the number of the name that it misspells."""
-    number = np.full(len(lineage.number), UNKNOWN)
+def _identify(table: PedigreeRows, samples: Sequence[str], aliases: Mapping[str, int], by_spelling: bool) -> np.ndarray:
+    """For each of the table's names its sample, or UNKNOWN, or -2 less the number of the name that it misspells."""
+    number = np.full(len(table.number), UNKNOWN)
     taken = np.zeros(len(samples), bool)
     exact = {name: index for index, name in enumerate(samples)}
     for known in (exact, aliases) if by_spelling else (aliases,):
         for name, sample in known.items():
-            index = lineage.number.get(name, lineage.number.get(lineage.aliases.get(name, "")))
+            index = table.number.get(name, table.number.get(table.aliases.get(name, "")))
             if index is not None and number[index] == UNKNOWN and not taken[sample]:
                 number[index], taken[sample] = sample, True
-    has_row = np.array(lineage.line, bool)
+    has_row = np.array(table.line, bool)
     if not by_spelling or (taken.all() and has_row.all()):
         return number
     sample_of, row_of = (
         _by_spelling(exact),
-        _by_spelling({name: index for name, index in lineage.number.items() if has_row[index]}),
+        _by_spelling({name: index for name, index in table.number.items() if has_row[index]}),
     )
     for spelling, sample in sample_of.items():
         if (index := row_of.get(spelling, UNKNOWN)) != UNKNOWN == number[index] and not (sample < 0 or taken[sample]):
             number[index] = sample
-    for name, index in lineage.number.items():
+    for name, index in table.number.items():
         if not has_row[index] and number[index] == UNKNOWN:
             row = row_of.get(spelling := _spelling(name))
             number[index] = sample_of.get(spelling, UNKNOWN) if row is None else min(UNKNOWN - 1 - row, UNKNOWN)

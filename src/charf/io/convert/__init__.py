@@ -19,7 +19,7 @@ from charf.io import schema
 from charf.io.convert.centimorgans import from_input, from_map
 from charf.io.convert.encoding import Encoder, readable
 from charf.io.convert.merge.combine import combine
-from charf.io.convert.merge.panel import Links, match_panel
+from charf.io.convert.merge.panel import PanelLinks, match_panel
 from charf.io.convert.staging import Staged, blank_weak_calls, stage
 from charf.io.formats.detect import open_source
 from charf.io.formats.genetic_map import MapPoints, read_map
@@ -115,7 +115,7 @@ def _write(
     paths: list[Path],
     points: dict[str, MapPoints],
     descent: Parentage,
-    links: Links | None,
+    links: PanelLinks | None,
     progress: Progress,
 ) -> str:
     """Write the store, and return its fingerprint."""

@@ -27,7 +27,7 @@ _ROLES = {
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 
 
-class Lineage:
+class PedigreeRows:
     """A pedigree by names, as a file has it."""
 
     def __init__(self, rows: Iterable[Row], place: str) -> None:
@@ -46,7 +46,7 @@ class Lineage:
             self.line[child] = self.line[child] or line
 
     @classmethod
-    def of_families(cls, rows: Iterable[Row], place: str, samples: Container[str] = ()) -> "Lineage":
+    def of_families(cls, rows: Iterable[Row], place: str, samples: Container[str] = ()) -> "PedigreeRows":
         """Each row starts with a family. That is part of the names if an id that is no sample's is used in several."""
         rows = list(rows)
         members = {(family, name) for _, (family, name, *_) in rows if not is_unknown(name)}
@@ -57,9 +57,9 @@ class Lineage:
             is_plain = not is_scoped or name in samples or (uses[name] == 1 and (family, name) in members)
             return name if is_plain or is_unknown(name) else f"{family}_{name}"
 
-        lineage = cls(((line, [full_name(cells[0], name) for name in cells[1:]]) for line, cells in rows), place)
-        lineage.aliases = {f"{family}_{name}": full_name(family, name) for family, name in members}
-        return lineage
+        table = cls(((line, [full_name(cells[0], name) for name in cells[1:]]) for line, cells in rows), place)
+        table.aliases = {f"{family}_{name}": full_name(family, name) for family, name in members}
+        return table
 
     def _numbered(self, name: str) -> int:
         if (number := self.number.get(name)) is None:
@@ -85,7 +85,7 @@ def is_unknown(name: str) -> bool:
     return name.lower() in _UNKNOWN or not name.strip("0")
 
 
-def read_pedigree(path: Path, samples: Container[str]) -> Lineage:
+def read_pedigree(path: Path, samples: Container[str]) -> PedigreeRows:
     """The samples' names help to tell the columns."""
     rows = read_rows(path, _sniff)
     head = list(itertools.islice(rows, SNIFFED_ROWS))
@@ -96,7 +96,9 @@ def read_pedigree(path: Path, samples: Container[str]) -> Lineage:
         for line, cells in itertools.chain(head[first:], rows)
         if cells not in headings and not _is_remark(cells)
     )
-    return Lineage.of_families(chosen, str(path), samples) if len(columns) == 4 else Lineage(chosen, str(path))
+    return (
+        PedigreeRows.of_families(chosen, str(path), samples) if len(columns) == 4 else PedigreeRows(chosen, str(path))
+    )
 
 
 def _sniff(lines: Iterator[str]) -> tuple[str, int]:

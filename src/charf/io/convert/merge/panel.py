@@ -35,7 +35,7 @@ Link = tuple[int, int, int]  # a variant, one of its ALTs counted from 0, and th
 
 
 @dataclass(frozen=True)
-class Links:
+class PanelLinks:
     marker: np.ndarray  # variants x ALTs: the panel's marker, or -1
     centimorgans: np.ndarray  # per variant, the panel's, or 0
     facts: dict[str, Any] = field(default_factory=dict)  # by which a store finds the panel
@@ -43,7 +43,7 @@ class Links:
 
 def match_panel(
     staged: Staged, panel: PanelFolder, name: str, scratch: Path, findings: Findings, settings: Conversion
-) -> tuple[Staged, Links]:
+) -> tuple[Staged, PanelLinks]:
     """`staged` is sorted, and keeps its order. What became of its records is counted in `findings`."""
     if (ploidy := max(span.width for span in staged.spans) or settings.ploidy) > 2:
         raise CharfError(
@@ -64,7 +64,7 @@ def match_panel(
     marker = np.full((len(matching.position), max(1, int(matched.gather("allele_count").max()) - 1)), -1)
     for variant, alt, panel_marker in matching.links:
         marker[variant, alt] = panel_marker
-    return matched, Links(marker, matching.centimorgans)
+    return matched, PanelLinks(marker, matching.centimorgans)
 
 
 class _Matching:

@@ -1,0 +1,1 @@
+"""Pedigrees: their links, and inheritance along them."""

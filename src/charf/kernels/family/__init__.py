@@ -1,0 +1,1 @@
+"""Kernels that follow alleles through a pedigree."""
