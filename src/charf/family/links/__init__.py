@@ -11,9 +11,7 @@ from charf.family.links.given import DIRECT, FAILS, Verdicts
 from charf.family.links.search import MANY, SOME, find_parents
 from charf.family.links.sex import assign_columns, mend_columns, sex_chromosomes, sexes
 from charf.family.links.survey import Survey
-from charf.family.links.trios import Judge, descent, trios_of
-
-LIKELIER = 6.0  # the log likelihood ratio by which another parent ousts one that is only in doubt
+from charf.family.links.trios import Judge, trios_of
 
 
 @dataclass(frozen=True)
@@ -56,19 +54,9 @@ def check_links(cohort: Cohort, seed: int) -> Links:
     kept = given.copy()
     kept[:count][verdicts.doubt > FAILS] = UNKNOWN
 
-    # The less likely of two parents in doubt is challenged, and stays unless another is clearly better.
-    doubt = np.where(
-        (verdicts.kind == DIRECT)[:, None] & (kept[:count] != UNKNOWN).all(axis=1)[:, None], verdicts.doubt, 0
-    )
-    challenged = np.flatnonzero(doubt.max(axis=1) > FAILS / 2)
-    opened = kept.copy()
-    opened[challenged, doubt[challenged].argmax(axis=1)] = UNKNOWN
-    seeking = (opened[:count] == UNKNOWN).any(axis=1) & (verdicts.kind == DIRECT) & ~verdicts.alone
-    seeking &= (chromosomes >= SOME) | (opened != given)[:count].any(axis=1)
-    parents = find_parents(judge, opened, np.flatnonzero(seeking), chromosomes) if seeking.any() else opened
-    old, new = (judge.scores(trios_of(challenged, *one[challenged].T), [descent()])[:, 0] for one in (kept, parents))
-    stay = challenged[(new < old + LIKELIER) | (parents[challenged] == UNKNOWN).any(axis=1)]
-    parents[stay] = kept[stay]
+    seeking = (kept[:count] == UNKNOWN).any(axis=1) & (verdicts.kind == DIRECT) & ~verdicts.alone
+    seeking &= (chromosomes >= SOME) | (kept != given)[:count].any(axis=1)
+    parents = find_parents(judge, kept, np.flatnonzero(seeking), chromosomes) if seeking.any() else kept
     parents = assign_columns(parents, given, sex)
 
     whole, doubled = verdicts.with_crosses(parents)

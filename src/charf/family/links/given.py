@@ -15,9 +15,9 @@ from charf.family.links.trios import FOREIGN, Judge, descent, trios_of
 OUTCROSSED = (1, 0.5, 0.25, 0.03)  # of an offspring, an F2, an F3, and a doubled haploid or inbred line
 DIRECT, SELFED, DOUBLED = range(3)
 KIND = np.array([DIRECT, SELFED, SELFED, DOUBLED])
-FAILS = 4.5  # a log likelihood ratio
+FAILS = 5.5  # a log likelihood ratio
 INDIRECT = 6.0  # what it takes to show that a sample is not its parents' direct offspring
-FOLDS = 4
+FOLDS, TRUSTED = 4, 8
 SIBS_SAY = 10.0  # the most that the others of a cross add to that, or take from it
 
 
@@ -48,6 +48,14 @@ class Verdicts:
             scores[:, 1:] += np.where(is_possible, sibs.clip(max=INDIRECT) - INDIRECT, -np.inf)[:, None, None, None]
         doubt, kind, alone = np.zeros((count, 2)), np.full(count, DIRECT), np.zeros(count, bool)
         doubt[children] = _doubt(scores)
+        # Where each fits alone, a parent of many is trusted over one of few, which may be the child's sib.
+        family = np.bincount(pairs.ravel() % (len(parents) + 1))[pairs % (len(parents) + 1)]
+        by_itself = np.column_stack(
+            [_doubt(scores[..., -1:].repeat(2, 3))[:, 0], _doubt(scores[..., -1:, :].repeat(2, 2))[:, 1]]
+        )
+        is_wronged = (doubt[children] > FAILS) & (by_itself < FAILS) & (family >= TRUSTED * family[:, ::-1])
+        wronged = children[is_wronged.any(axis=1)]
+        doubt[wronged] = np.where(is_wronged[is_wronged.any(axis=1)], 0, doubt[wronged].max(axis=1, keepdims=True))
         selfed = children[pairs[:, 0] == pairs[:, 1]]
         doubt[selfed] = doubt[selfed].max(axis=1, keepdims=True)
         kind[children] = KIND[scores.max(axis=(2, 3)).argmax(axis=1)]

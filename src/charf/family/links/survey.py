@@ -81,8 +81,8 @@ class Survey:
 
     def with_rows(self, rows: np.ndarray, samples: np.ndarray) -> Self:
         """With other penalties for these samples, as further samples."""
-        counts = (np.append(counted, counted[samples]) for counted in (self.typed, self.certain))
-        more = type(self)(np.insert(self.penalties, -1, rows, axis=0), self.genotypes, *counts, self.has_doubt)
+        typed, certain = (np.append(counted, counted[samples]) for counted in (self.typed, self.certain))
+        more = type(self)(np.insert(self.penalties, -1, rows, axis=0), self.genotypes, typed, certain, self.has_doubt)
         vars(more)["prior_of"] = np.insert(self.prior_of, -1, self.prior_of[samples])
         return more
 
