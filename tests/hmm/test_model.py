@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from simulated import cohort_of, hide
 
-from charf.hmm.model import Rounds, phase
+from charf.hmm.model import SHARP, Rounds, phase
+from charf.hmm.pooling import Pooling
+from charf.hmm.sparse import Sweeps
 
-ROUNDS = Rounds(3, 5, 32, 0.1)
+ROUNDS, SWEEPS = Rounds(3, 5, 32, 0.1), Sweeps(64, 6, 2)
 
 
 def block_of(dosage, position=None):
@@ -20,7 +22,7 @@ def block_of(dosage, position=None):
 
 def run(dosage, position=None, sparse=None):
     sparse = np.zeros(dosage.shape[1], bool) if sparse is None else sparse
-    return phase(block_of(dosage, position), sparse, ROUNDS, ROUNDS, np.random.default_rng(0))
+    return phase(block_of(dosage, position), sparse, ROUNDS, SWEEPS, np.random.default_rng(0))
 
 
 def mosaics(samples, markers, switch, founders=8):
@@ -95,7 +97,7 @@ def test_a_sample_is_inbred_if_it_has_few_of_the_expected_heterozygotes(kept, in
 def switch_with(centimorgans, rate):
     block = block_of(hide(mosaics(40, 400, rate).sum(axis=2), 0.05))
     block = replace(block, sites=replace(block.sites, centimorgans=centimorgans))
-    return phase(block, np.zeros(40, bool), ROUNDS, ROUNDS, np.random.default_rng(0)).rates.switch[:-1]
+    return phase(block, np.zeros(40, bool), ROUNDS, SWEEPS, np.random.default_rng(0)).rates.switch[:-1]
 
 
 def test_a_map_sharpens_the_hotspots_and_a_wrong_one_fades():
@@ -109,3 +111,35 @@ def test_a_map_sharpens_the_hotspots_and_a_wrong_one_fades():
 @pytest.mark.parametrize("centimorgans", [np.full(400, np.nan), np.zeros(400), -np.arange(400.0)])
 def test_a_map_without_distances_changes_nothing(centimorgans):
     np.testing.assert_array_equal(switch_with(centimorgans, 0.01), switch_with(None, 0.01))
+
+
+def gap_errors(summary, haplotypes, given):
+    """The mean error of the expected dosages."""
+    return np.abs(summary[:, 0] - haplotypes.sum(axis=2).T[given.T < 0]).mean()
+
+
+@pytest.mark.parametrize("inbred", [False, True])
+@pytest.mark.parametrize("dense", [20, 120])
+def test_a_sparse_chip_is_filled_from_all_donors_or_from_the_likeliest(dense, inbred):
+    haplotypes, sparse = mosaics(dense + 20, 600, 0.001, founders=4), np.arange(dense + 20) >= dense
+    haplotypes[:, :, 1] = haplotypes[:, :, 0 if inbred else 1]
+    given = np.where(np.outer(np.arange(600) % 8 > 0, sparse), -1, haplotypes.sum(axis=2))
+    assert gap_errors(run(given, sparse=sparse).summaries[:, SHARP], haplotypes, given) < 0.04
+
+
+def test_a_sparse_sample_without_calls_gets_the_allele_frequencies():
+    given = mosaics(30, 200, 0.01).sum(axis=2)
+    given[:, 0] = -1
+    total, both = run(given, sparse=np.arange(30) == 0).summaries[:, SHARP].T
+    np.testing.assert_allclose(total, given[:, 1:].mean(axis=1), atol=0.02)
+    np.testing.assert_allclose(both, np.square(total / 2), atol=1e-5)
+
+
+@pytest.mark.parametrize("inbreds", [0, 31, 100])
+def test_clusters_find_the_founders(inbreds):
+    haplotypes = mosaics(100, 400, 0.005, founders=6)
+    haplotypes[:, :inbreds, 1] = haplotypes[:, :inbreds, 0]
+    given, rng = hide(haplotypes.sum(axis=2), 0.1), np.random.default_rng(0)
+    phased = phase(block_of(given), np.zeros(100, bool), ROUNDS, SWEEPS, rng, pools=Pooling(16, 2, 16, 2))
+    assert gap_errors(phased.pooled, haplotypes, given) < 0.04
+    assert (phased.pooled != phased.summaries[:, SHARP]).mean() > 0.8

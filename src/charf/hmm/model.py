@@ -4,22 +4,26 @@ Alleles stay probabilities throughout. Rounded or sampled ones would be copied b
 they looked certain.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from charf.cohort.block import Block
 from charf.cores import spread
+from charf.hmm import pooling
 from charf.hmm.emission import Observations
 from charf.hmm.rates import LearntRates
+from charf.hmm.sparse import DenseHaplotypes, Sweeps
 from charf.hmm.states import CohortPbwt
-from charf.kernels.hmm.alleles import Parameters, lay_out_states
+from charf.kernels.hmm.alleles import CERTAIN, Parameters, lay_out_states
 from charf.kernels.hmm.haploid import SUMMARIES, Posterior, copy_alleles
 from charf.kernels.simd import SIMD_WIDTH
 
 SUBSETS = 8
 LEARNING_ROUNDS = 4
 TASK_CALLS = 40_000
+SHARP = 1  # the summary that weighs the states by their plain posterior
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Rounds:
 @dataclass(frozen=True)
 class Phased:
     summaries: np.ndarray  # as in `Posterior`, of the missing calls
+    pooled: np.ndarray | None  # one more of them, from clusters
     rows: np.ndarray  # the row of each missing call, in the order of `np.nonzero`
     alleles: np.ndarray  # uint8, samples x 2 x markers, as the kernels hold them
     inbred: np.ndarray  # per sample
@@ -43,10 +48,11 @@ class Phased:
 def phase(
     block: Block,
     sparse: np.ndarray,
-    dense_rounds: Rounds,
-    sparse_rounds: Rounds,
+    rounds: Rounds,
+    sweeps: Sweeps,
     rng: np.random.Generator,
     guess: np.ndarray | None = None,
+    pools: pooling.Pooling | None = None,
 ) -> Phased:
     """The samples marked `sparse` come last and are never copied: they hold little but what they copied."""
     emission, rates = Observations(block, guess), LearntRates(block.sites)
@@ -54,12 +60,36 @@ def phase(
     missing, inbred, markers = emission.missing, emission.copies == 1, len(block.dosage)
     model = LiStephens(CohortPbwt(alleles, keys, emission.copies, ~sparse), emission, rates, alleles, missing, rng)
     # Inbreds skip the costly pairs of states, so they can afford more of them.
-    states = dense_rounds.states * (2 if inbred[~sparse].mean() > 0.5 else 1)
-    model.run(np.flatnonzero(~sparse), replace(dense_rounds, states=states), SUBSETS, LEARNING_ROUNDS)
-    model.run(np.flatnonzero(sparse), sparse_rounds, 1, 0)
+    states = rounds.states * (2 if inbred[~sparse].mean() > 0.5 else 1)
+    phases = []
+    for is_kept in model.each_round(np.flatnonzero(~sparse), replace(rounds, states=states), SUBSETS, LEARNING_ROUNDS):
+        if is_kept:
+            phases.append(np.packbits(alleles > CERTAIN // 2 + 1, axis=2, bitorder="little"))
+    if sparse.any():
+        used = (np.arange(2) < emission.copies[:, None]) & ~sparse[:, None]
+        _copy_sparse(model, np.flatnonzero(sparse), DenseHaplotypes(phases, used, emission.frequency, rates, sweeps))
+    pooled = None
+    if pools:
+        pooled = model.summaries[:, SHARP].copy()
+        covered, genotypes = pooling.predict(phases, emission, ~sparse, rates, pools, rng)
+        pooled[covered] = genotypes @ np.array([[0, 0], [1, 0], [2, 1]], np.float32)
     gap_markers = np.broadcast_to(np.arange(markers, dtype=np.min_scalar_type(markers)), missing.shape)
     rows = np.argsort(gap_markers[missing], kind="stable").astype(np.uint32)
-    return Phased(model.summaries, rows, alleles[:, :, :markers], inbred, rates)
+    return Phased(model.summaries, pooled, rows, alleles[:, :, :markers], inbred, rates)
+
+
+def _copy_sparse(model: "LiStephens", samples: np.ndarray, donors: DenseHaplotypes) -> None:
+    """Set their alleles, and every summary of their gaps to the one that they have."""
+    emission, seed = model.emission, int(model.rng.integers(2**61))
+
+    def copy(sample: int) -> None:
+        calls, gaps = emission.calls[sample], emission.missing[sample]
+        alleles, summary = donors.copy(calls, emission.copies[sample] == 1, seed + (int(sample) << 36))
+        emission.combine(np.array([sample]), alleles[None], model.alleles[sample : sample + 1])
+        summaries = model.summaries[model.first_row[sample] : model.first_row[sample + 1]]
+        summaries[:, :-1], summaries[:, -1] = summary.T[gaps, None], (2, 1)
+
+    spread(copy, samples)
 
 
 @dataclass
@@ -79,7 +109,14 @@ class LiStephens:
         self.updated = np.arange(0)
 
     def run(self, samples: np.ndarray, rounds: Rounds, subsets: int, learning_rounds: int) -> None:
-        """A subset sees what the subsets before it found, which converges faster than updating all at once."""
+        for _ in self.each_round(samples, rounds, subsets, learning_rounds):
+            pass
+
+    def each_round(self, samples: np.ndarray, rounds: Rounds, subsets: int, learning_rounds: int) -> Iterator[bool]:
+        """Run them one by one, and say after each whether it is kept.
+
+        A subset sees what the subsets before it found, which converges faster than updating all at once.
+        """
         if not len(samples):
             return
         states = min(rounds.states, -(-self.states.available // SIMD_WIDTH) * SIMD_WIDTH)
@@ -93,6 +130,7 @@ class LiStephens:
             if counts := [(events, copies) for tasks in by_subset for events, copies in tasks if events.size]:
                 events, haplotypes = zip(*counts, strict=True)
                 self.rates.learn(np.sum(events, axis=0), sum(haplotypes))
+            yield weight > 0
 
     def _update(
         self, subset: np.ndarray, parameters: Parameters, states: int, weight: float, learners: int, seed: int

@@ -48,6 +48,16 @@ class LearntRates:
         self.mismatch = np.minimum(0.3, self.mismatch * np.float32(mismatches))
         self._set_switch(self.mean_switch * switches, self.switch[:-1] / self.mean_switch)
 
+    @property
+    def distance(self) -> np.ndarray:
+        """The expected switches up to each marker. A new contig counts as many."""
+        return -np.log1p(-np.minimum(self.switch[:-1], 1 - 1e-12, dtype=float)).cumsum()
+
+    def switch_between(self, markers: np.ndarray, factor: float = 1) -> np.ndarray:
+        """`switch` for a model of only these markers, with so many times the switches."""
+        lengths = np.diff(self.distance[markers], prepend=-np.inf, append=np.inf)
+        return -np.expm1(-factor * lengths - SWITCH_RATES[0], dtype=np.float32)
+
     def _mixed(self, trust: float) -> np.ndarray:
         return trust * self.genetic + (1 - trust) * self.physical
 

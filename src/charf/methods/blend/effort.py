@@ -11,6 +11,8 @@ from charf.cohort.markers import Cohort
 from charf.cohort.spans import Layout, Span, sample_spans
 from charf.hmm.clusters import Fits
 from charf.hmm.model import Rounds
+from charf.hmm.pooling import Pooling
+from charf.hmm.sparse import Sweeps
 from charf.methods.blend.features import BaseModels
 
 WHOLE_BLOCK_RIDGE = (10_000, 0.7)
@@ -23,7 +25,8 @@ GLIMPSES, GLIMPSE_VARIANTS = 4, 64
 @dataclass(frozen=True)
 class Effort:
     dense: Rounds
-    sparse: Rounds
+    sparse: Sweeps
+    pooling: Pooling | None
     trees: int
     haplotype_trees: int
     unphased_trees: int  # where there are no haplotypes
@@ -37,7 +40,8 @@ class Effort:
 
 FULL = Effort(
     dense=Rounds(burn_in=3, kept=12, states=32, interval=0.1),
-    sparse=Rounds(burn_in=2, kept=4, states=256, interval=0.15),
+    sparse=Sweeps(states=256, kept=12, between=2),
+    pooling=Pooling(clusters=64, starts=3, burn_in=16, kept=2),
     trees=18,
     haplotype_trees=12,
     unphased_trees=48,
@@ -50,7 +54,8 @@ FULL = Effort(
 )
 FAST = Effort(
     dense=Rounds(burn_in=2, kept=3, states=32, interval=0.15),
-    sparse=Rounds(burn_in=1, kept=3, states=128, interval=0.2),
+    sparse=Sweeps(states=128, kept=4, between=2),
+    pooling=None,
     trees=0,
     haplotype_trees=6,
     unphased_trees=12,
@@ -70,8 +75,9 @@ def choose_models(cohort: Cohort, spans: Sequence[Span], layout: Layout, effort:
         return BaseModels(layout, None, effort.unphased_trees, 0, ridges, bool(in_doubt))
     trees = effort.trees if layout is Layout.CHROMOSOME else effort.unphased_trees // 2
     if errors < SHALLOW_ERRORS and in_doubt < SHALLOW_DOUBT:
-        rounds = effort.with_reads if in_doubt > MANY_IN_DOUBT else effort.dense, effort.sparse
-        return BaseModels(layout, rounds, trees, effort.haplotype_trees, ridges, bool(in_doubt))
+        dense, pooling = (effort.with_reads, None) if in_doubt > MANY_IN_DOUBT else (effort.dense, effort.pooling)
+        rounds = dense, effort.sparse
+        return BaseModels(layout, rounds, trees, effort.haplotype_trees, ridges, bool(in_doubt), pooling=pooling)
     rounds, trees = (effort.after_clusters, effort.sparse), trees * (layout is Layout.SCAFFOLDS)
     return BaseModels(layout, rounds, trees, effort.haplotype_trees // 3, ridges, True, effort.clusters)
 

@@ -12,6 +12,8 @@ from charf.cohort.spans import Layout
 from charf.cores import spread, tiles
 from charf.hmm import clusters, model
 from charf.hmm.clusters import Fits
+from charf.hmm.pooling import Pooling
+from charf.hmm.sparse import Sweeps
 from charf.kernels.hmm.alleles import CERTAIN
 from charf.methods.blend import forest
 from charf.methods.common import ridge
@@ -32,18 +34,19 @@ class BaseModels:
     """Which are run, and how hard each works."""
 
     layout: Layout  # how the markers are taken to lie
-    rounds: tuple[model.Rounds, model.Rounds] | None  # for dense and for sparse samples; None skips the haplotypes
+    rounds: tuple[model.Rounds, Sweeps] | None  # for dense and for sparse samples; None skips the haplotypes
     trees: int  # per marker, on genotypes
     haplotype_trees: int
     ridges: tuple[tuple[int, float], ...]  # width and penalty
     reads: bool = False  # whether a call's own evidence is among the features
     clusters: Fits | None = None
+    pooling: Pooling | None = None
 
     def prior(self) -> np.ndarray:
         """The stacker's weights before it has seen a call, in the order of `BasePredictions.features`."""
         weights = [0.3] + [2.0] * bool(self.trees) + [0.3] * len(self.ridges)
         if self.rounds:
-            weights += [2.0] * 4 + [1.0]
+            weights += [2.0] * 4 + [4.0] * bool(self.pooling) + [1.0]
         if self.clusters:
             weights += [1.5 * sum(weights)] * 2
         return LOG_SCALE * np.array(weights) / sum(weights)
@@ -65,7 +68,7 @@ class BasePredictions:
         partners, flank = self._find_partners(sparse)
         self.forest = partial(forest.predict, partners=partners, flank=flank, rng=rng)
         if models.rounds:
-            self.phased = model.phase(block, sparse, *models.rounds, rng, self.guess)
+            self.phased = model.phase(block, sparse, *models.rounds, rng, self.guess, models.pooling)
             self.haplotype_forest = self._predict_haplotype_forest(sparse, rng)
             if block.likelihood is not None and not models.clusters:
                 total, both = self.phased.summaries[self.phased.rows, 0].T
@@ -179,6 +182,8 @@ class BasePredictions:
             context += [np.abs(copies - prediction[:, 0]), np.sqrt(prediction[:, 1])]
         if self.models.rounds:
             *means, called_share = self.phased.summaries[self.summary_rows[calls]].transpose(1, 2, 0)
+            if self.phased.pooled is not None:
+                means.append(self.phased.pooled[self.summary_rows[calls]].T)
             first, second = self.haplotype_forest[calls].T
             inbred = self.phased.inbred[sample]
             probabilities += [
