@@ -57,7 +57,7 @@ def visit_haplotypes(alleles: np.ndarray, pools: Pools, forward: np.ndarray, pre
                     broadcast((ONE - leaves) * scale),
                     broadcast(leaves * share * scale * sums[np.uint64(copy)]),
                 )
-                row, place = (2 * marker + 2 + copy) * clusters, (2 * marker + min(allele, 1)) * clusters
+                row, place = (2 * marker + 2 + copy) * clusters, (2 * marker + (allele > 0)) * clusters
                 summed = ones = broadcast(0)
                 for start in range(0, clusters, SIMD_WIDTH):
                     value = read(backward, copy * clusters + start) * stay + enter
