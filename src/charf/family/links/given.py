@@ -50,9 +50,8 @@ class Verdicts:
         doubt[children] = _doubt(scores)
         # Where each fits alone, a parent of many is trusted over one of few, which may be the child's sib.
         family = np.bincount(pairs.ravel() % (len(parents) + 1))[pairs % (len(parents) + 1)]
-        by_itself = np.column_stack(
-            [_doubt(scores[..., -1:].repeat(2, 3))[:, 0], _doubt(scores[..., -1:, :].repeat(2, 2))[:, 1]]
-        )
+        unmated = np.stack([scores[..., -1].max(axis=1), scores[..., -1, :].max(axis=1)], axis=1)
+        by_itself = unmated[..., 1:].max(axis=2) - unmated[..., 0]
         is_wronged = (doubt[children] > FAILS) & (by_itself < FAILS) & (family >= TRUSTED * family[:, ::-1])
         wronged = children[is_wronged.any(axis=1)]
         doubt[wronged] = np.where(is_wronged[is_wronged.any(axis=1)], 0, doubt[wronged].max(axis=1, keepdims=True))
