@@ -140,6 +140,17 @@ def test_next_to_no_evidence_gives_probabilities_all_the_same(population, typed,
         np.testing.assert_allclose(result.alleles(np.arange(50))[:, 0, 0] / SURELY, panel.mean(axis=1), atol=0.2)
 
 
+def test_a_crossover_between_close_relatives_is_placed_to_the_marker():
+    """Where switches are rare, few anchors would do for all but the target that has one."""
+    rng = np.random.default_rng(0)
+    panel, chip = rng.integers(2, size=(6_000, 20)).repeat(20, axis=1), np.arange(0, 6_000, 2)
+    before = np.arange(6_000)[:, None] < rng.integers(500, 5_500, 16)
+    truth = np.where(before, panel[:, :1], panel[:, 100:101]) + panel[:, 200:201]
+    real, promised = untyped_errors(imputed(panel, truth[chip], chip), truth)
+    assert 3_000 * real < 0.7  # errors for each crossover
+    assert promised < 2 * real
+
+
 def test_a_large_panel_makes_up_for_the_targets_phase():
     ancestry = msprime.sim_ancestry(
         5_020, sequence_length=1e6, recombination_rate=1e-8, population_size=5_000, random_seed=2

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from charf.cohort.likelihoods import RULED_OUT, has_evidence
+from charf.cohort.likelihoods import LIKELIHOOD, certain_likelihood, has_evidence, penalties
 from charf.cohort.reads.model import ReadModel
 from charf.cohort.spans import Span
 from charf.genotypes import MISSING
@@ -103,9 +103,16 @@ class Block(PerCall):
     def penalties(self, markers: slice | np.ndarray = slice(None)) -> np.ndarray:
         """`likelihood`, with the other dosages of a certain call ruled out."""
         assert self.likelihood is not None
-        dosage = self.dosage[markers]
-        certain = (1 - np.eye(self.ploidy + 1, dtype=np.uint8)) * np.uint8(RULED_OUT)
+        dosage, certain = self.dosage[markers], penalties(certain_likelihood(self.ploidy))
         return np.where((dosage == MISSING)[..., None], self.likelihood[markers], certain.take(dosage, axis=0))
+
+    def evidence(self, markers: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """The likelihood of each dosage, with reads or without: 0 where a certain call rules it out."""
+        dosage = self.dosage[markers]
+        likelihood = certain_likelihood(self.ploidy).take(dosage, axis=0)
+        if self.likelihood is not None:
+            likelihood[dosage == MISSING] = LIKELIHOOD[self.likelihood[markers][dosage == MISSING]]
+        return likelihood
 
     def whole_variants(self, calls: np.ndarray) -> np.ndarray:
         """A mask that has at each marker what `calls` has at the first of its variant."""

@@ -19,6 +19,11 @@ def penalties(likelihood: np.ndarray) -> np.ndarray:
     return np.rint(np.log(np.maximum(likelihood, LIKELIHOOD[-1])) / LOG_LIKELIHOOD[1]).astype(np.uint8)
 
 
+def certain_likelihood(ploidy: int) -> np.ndarray:
+    """Of each dosage, in a row for each certain call and a last one, which MISSING picks, for a gap."""
+    return np.vstack([np.eye(ploidy + 1), np.ones(ploidy + 1)]).astype(np.float32)
+
+
 def has_evidence(penalty: np.ndarray) -> np.ndarray:
     return functools.reduce(np.bitwise_or, np.moveaxis(penalty, -1, 0)) > 0
 

@@ -29,7 +29,7 @@ from charf.io.store import Store
 from charf.methods.interface import Model, Prediction, WeighsReads
 from charf.probability import normalised
 
-WINDOW_CALLS = 3_000_000  # each takes up to 250 bytes, as its haplotypes' donors
+WINDOW_CALLS = 3_000_000  # in a core, unless its margins would then take most of the time
 RARE_ALLELE = 0.01
 FADING = 0.98  # of a heterozygote's vote, from one marker to the next
 
@@ -89,7 +89,7 @@ class Targets(Cohort):
         centimorgans = self._centimorgans(start, store.variant_position[typed[[0, -1]]])
         length = np.ptp(store.variant_position[typed]) / 1e6 if centimorgans is None else np.ptp(centimorgans)
         core, margin = window_lengths(len(typed), length)
-        core = min(core, max(BLOCK_VARIANTS[0], WINDOW_CALLS // self.sample_count))
+        core = min(core, max(min(BLOCK_VARIANTS[0], 3 * margin), WINDOW_CALLS // self.sample_count))
         firsts = typed[[cut for cut, _ in even_cuts(0, len(typed), round(len(typed) / core))[1:]]]
         cuts = np.unique([first, *(start + np.searchsorted(position, store.variant_position[firsts])), last])
         reach, places = np.r_[[first] * margin, typed, [last] * (margin + 1)], np.searchsorted(typed, cuts)
@@ -166,7 +166,8 @@ class Targets(Cohort):
         window = copying.imputed or copying.impute(self.read(span, copying.halo))
         lacking = ~in_panel[span.start : span.stop]
         if lacking.any() and self.store.read(span.start, span.stop).heterozygous[lacking].any():
-            window = replace(window, phase=_with_own_sites(window.phase, phase_span(self, fills, span, seed), in_panel))
+            by_cohort = phase_span(self, fills, span, seed, model)
+            window = replace(window, phase=_with_own_sites(window.phase, by_cohort, in_panel))
         return Imputed(fills, misfits), window
 
     def restore(self, span: Span, path: Path) -> tuple[ImputedWindow, PanelSites]:

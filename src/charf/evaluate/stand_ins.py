@@ -79,8 +79,7 @@ class PanelTrial:
         chosen = rng.choice(variants, int(HEADLINE.rate * len(variants)), replace=False)
         is_hidden = np.isin(block.sites.variant, chosen)
         hidden = np.flatnonzero(is_hidden & shared)
-        known = np.vstack([np.eye(3), np.ones(3)])[block.dosage[hidden]]
-        withheld = known if block.likelihood is None else LIKELIHOOD[block.penalties(hidden)]
+        withheld = block.evidence(hidden)
         block = block.hide(np.broadcast_to(is_hidden[:, None], block.dosage.shape))
 
         # A panel has no site that only its targets vary at, unless it was drawn from a larger cohort.

@@ -116,23 +116,35 @@ def test_states_hold_their_donors_alleles_and_never_the_sample_left_out(minor_al
         assert np.isin(donors, [10, 11]).sum(axis=1).tolist() == [2 * (left_out < 0)] * len(donors)
 
 
-def test_copied_alleles_are_the_donors_mean_between_the_anchors(minor_alleles):
+def test_copied_alleles_are_the_donors_mean_between_each_samples_anchors(minor_alleles):
     rng = np.random.default_rng(4)
-    haplotypes, between = Haplotypes.of(minor_alleles), np.sort(rng.uniform(1, 5, 150))
+    haplotypes, between = Haplotypes.of(minor_alleles), np.sort(rng.uniform(2.5, 9, 150))
     assert (words_of(haplotypes)[1] >> 3 & 1 == minor_alleles[35]).all()
-    posterior = rng.multinomial(UNITS, rng.dirichlet([0.2] * 32, (7, 4))).astype(np.float32)
-    states = rng.integers(700, size=(7, 2, 32), dtype=np.int32)
-    donors = Donors.of(posterior, states, np.zeros((7, 2)), np.ones(2, np.float32)).around(between)
-    nearness = np.maximum(0, 1 - np.abs(between[:, None] - np.arange(7)))
-    exact = np.einsum("ma,ahs,mahs->hm", nearness, posterior / UNITS, minor_alleles[:, states.repeat(2, axis=1)])
-    np.testing.assert_allclose(Copier(haplotypes, between, FIRST_GUESS).means(donors)[0][:, :150], exact, atol=1e-5)
+    parts, exact = [], []
+    for anchors in map(np.array, ([0, 1, 2, 5, 6, 11, 12], [0, 12], [0, 3, 9, 10, 12])):
+        posterior = rng.multinomial(UNITS // 4, rng.dirichlet([0.2] * 32, (len(anchors), 2))).astype(np.float32)
+        states = rng.integers(700, size=(len(anchors), 32), dtype=np.int32)
+        parts.append(Donors.of(anchors, posterior, states, np.zeros(13), 1, 1_000))
+        nearness = np.array([np.interp(between, anchors, one) for one in np.eye(len(anchors))])
+        exact.append(np.einsum("am,ahs,mas->hm", nearness, posterior / (UNITS // 4), minor_alleles[:, states]))
+    copied, _ = Copier(haplotypes, between, FIRST_GUESS).means(Donors.concatenate(parts).around(between))
+    np.testing.assert_allclose(copied[:, :150], np.vstack(exact), atol=1e-5)
+
+
+@pytest.mark.parametrize(("most_entries", "anchors"), [(16_000, 100), (8_000, 100), (1_000, 25)])
+def test_lists_keep_within_their_room_and_to_their_whole_weight(most_entries, anchors):
+    states = np.tile(np.arange(128, dtype=np.int32), (100, 1))
+    donors = Donors.of(np.arange(100), np.ones((100, 2, 128), np.float32), states, np.zeros(100), 1, most_entries)
+    assert len(donors.entries) <= most_entries
+    assert (len(donors.anchors), *donors.anchors[[0, -1]]) == (anchors, 0, 99)
+    assert (donors.entries & 255).sum() == 2 * anchors * UNITS
 
 
 def test_calibration_recovers_probabilities_that_were_stated_too_surely():
     rng = np.random.default_rng(5)
     true = rng.beta(0.4, 0.8, (2, 50_000)).astype(np.float32)
     stated, frequency = true**1.5 / (true**1.5 + (1 - true) ** 1.5), np.full(50_000, 0.3)
-    parameters = fit(stated, np.zeros(50_000), frequency, (rng.random(true.shape) < true).sum(axis=0), rng)
+    parameters = fit(stated, np.zeros(50_000), frequency, (rng.random(true.shape) < true).sum(axis=0), 0.01, rng)
     before = np.abs(stated - true).mean()
     calibrate(stated, weights_at(parameters, frequency), np.ones(1, np.float32))
     assert np.abs(stated - true).mean() < before / 4

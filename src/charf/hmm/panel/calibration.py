@@ -4,6 +4,7 @@ import numpy as np
 
 # The logarithms of the eight weights of `calibrate`, at a frequency of 1/2 and for each e-fold of it.
 FIRST_GUESS = np.array([np.log([1e-3, 0.02, 1, 0.2, 1e-3, 0.02, 1, 0.2]), [0.7, 0.3, 0, 0, 0, 0, 0, 0]])
+FLOORS = [0, 4]  # which of them are constant terms
 PRECISION = np.array([[0.3], [10.0]])  # of a normal prior around them
 MOST_CALLS = 20_000
 PLAIN_SHARE = 0.02  # how often a call that is plainly right is drawn, beside a doubtful one
@@ -18,9 +19,19 @@ def weights_at(parameters: np.ndarray, frequency: np.ndarray) -> np.ndarray:
 
 
 def fit(
-    copied: np.ndarray, autozygous: np.ndarray, frequency: np.ndarray, truth: np.ndarray, rng: np.random.Generator
+    copied: np.ndarray,
+    autozygous: np.ndarray,
+    frequency: np.ndarray,
+    truth: np.ndarray,
+    mismatch: float,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """The parameters under which the true dosages are likeliest, by Fisher scoring. `copied` is 2 x calls."""
+    """The parameters under which the true dosages are likeliest, by Fisher scoring. `copied` is 2 x calls.
+
+    An allele that no donor has may be too rare to count here. The typed markers' rate of `mismatch` is then the guide.
+    """
+    guess = FIRST_GUESS.copy()
+    guess[0, FLOORS] = np.minimum(guess[0, FLOORS], np.log(mismatch))
     error = np.abs(copied.sum(axis=0) - truth) + (copied * (1 - copied)).sum(axis=0)
     often = np.minimum(1, PLAIN_SHARE + 5 * error)
     often *= min(1, MOST_CALLS / max(1, often.sum()))
@@ -30,7 +41,7 @@ def fit(
     true = np.arange(3)[:, None] == truth[kept]
     bases = np.stack([side**power for side in (p, 1 - p) for power in (0, 0.5, 1, 2)])
     covariates = np.stack([np.ones_like(frequency), np.log(2 * frequency)]).astype(np.float32)
-    parameters, precision = FIRST_GUESS, np.broadcast_to(PRECISION, FIRST_GUESS.shape).ravel()
+    parameters, precision = guess, np.broadcast_to(PRECISION, FIRST_GUESS.shape).ravel()
     best, best_score, step = parameters, -np.inf, np.zeros_like(parameters)
     for _ in range(STEPS):
         parameters = best + step
@@ -44,7 +55,7 @@ def fit(
         both_slope += same * np.where(minor[0] < minor[1], slopes[:, 0], slopes[:, 1])
         probability = np.stack([1 - 2 * mean + both, 2 * (mean - both), both]).clip(0) + np.float32(LEAST)
         score = (np.log(probability) * true).sum(axis=0) @ importance - (
-            PRECISION * (parameters - FIRST_GUESS) ** 2
+            PRECISION * (parameters - guess) ** 2
         ).sum() / 2
         if not score > best_score:
             step /= 3
@@ -52,7 +63,7 @@ def fit(
         best, best_score = parameters, score
         slope = np.stack([both_slope - 2 * mean_slope, 2 * (mean_slope - both_slope), both_slope], axis=1)
         slope = (covariates[:, None, None] * slope).reshape(len(precision), -1)
-        gradient = slope @ (true * importance / probability).ravel() - precision * (parameters - FIRST_GUESS).ravel()
+        gradient = slope @ (true * importance / probability).ravel() - precision * (parameters - guess).ravel()
         information = (slope * (importance / probability).ravel()) @ slope.T + np.diag(precision)
         step = np.linalg.solve(information, gradient).reshape(parameters.shape)
         step /= max(1, np.abs(step).max())

@@ -1,5 +1,6 @@
 """What the targets copy at the anchors. It is all that is kept of them, and gives their alleles at any marker."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,36 +12,53 @@ from charf.hmm.panel.states import words_of
 from charf.kernels.hmm.panel.copying import WORD_MARKERS, calibrate, copy_alleles, list_donors, pair_alleles
 
 UNITS = 80  # of weight in a list
+COARSE_UNITS = 4  # to which weights are rounded where room is short
 
 
 @dataclass(frozen=True)
 class Donors:
-    """Of a batch of samples: a list for each anchor and haplotype, as in `kernels.hmm.panel.copying`."""
+    """Of a batch of samples: two lists at each anchor that a sample keeps, as in `kernels.hmm.panel.copying`."""
 
+    counts: np.ndarray  # of each sample's anchors
+    anchors: np.ndarray  # int32: those of one sample after the other
+    lengths: np.ndarray  # uint8, those anchors x 2 haplotypes
     entries: np.ndarray
-    lengths: np.ndarray  # uint8, anchors x haplotypes
-    bounds: np.ndarray  # where each anchor's entries start, and their number
-    autozygous: np.ndarray  # float16, anchors x samples
+    autozygous: np.ndarray  # float16, samples x all anchors
     floors: np.ndarray  # float32 per sample, as in `calibrate`
 
     @classmethod
-    def of(cls, posterior: np.ndarray, donors: np.ndarray, autozygous: np.ndarray, floors: np.ndarray) -> Self:
-        """`posterior` and `donors` are as in `list_donors`."""
-        anchors, haplotypes, states = posterior.shape
-        ends = np.zeros(anchors * haplotypes + 1, np.int64)
-        entries = np.empty(anchors * haplotypes * min(states, UNITS) + 1, np.uint32)
-        list_donors(posterior, donors, UNITS, ends[1:], entries)
-        lengths = np.diff(ends).astype(np.uint8).reshape(anchors, haplotypes)
-        return cls(entries[: ends[-1]], lengths, ends[::haplotypes], autozygous.astype(np.float16), floors)
+    def of(
+        cls,
+        anchors: np.ndarray,
+        posterior: np.ndarray,
+        donors: np.ndarray,
+        autozygous: np.ndarray,
+        floor: float,
+        most_entries: int,
+    ) -> Self:
+        """Of one sample, from arrays as in `list_donors`. Lists that take too much room get coarser, and fewer."""
+        entries, lengths = np.empty(2 * len(anchors) * UNITS + 1, np.uint32), np.empty((len(anchors), 2), np.uint8)
+        if (count := list_donors(posterior, donors, UNITS, 1, lengths, entries)) > most_entries:
+            steps = UNITS // COARSE_UNITS
+            kept = np.linspace(0, len(anchors) - 1, min(len(anchors), most_entries // (2 * steps))).astype(np.int64)
+            anchors, lengths = anchors[kept], lengths[kept]
+            count = list_donors(posterior[kept], donors[kept], steps, COARSE_UNITS, lengths, entries)
+        own = autozygous[None].astype(np.float16), np.array([floor], np.float32)
+        return cls(np.array([len(anchors)]), anchors.astype(np.int32), lengths, entries[:count], *own)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def around(self, between: np.ndarray) -> Self:
         """With empty lists at the anchors that markers which lie `between` them do not need."""
-        first, stop = (int(between[0]), int(np.ceil(between[-1])) + 1) if len(between) else (0, 0)
-        start, end = self.bounds[[first, stop]]
-        lengths = np.zeros_like(self.lengths)
-        lengths[first:stop] = self.lengths[first:stop]
-        entries, bounds = self.entries[start:end].copy(), self.bounds.clip(start, end) - start
-        return replace(self, entries=entries, lengths=lengths, bounds=bounds)
+        needed = np.zeros(len(self.anchors), bool)
+        if len(between):
+            needed[:] = True
+            needed[:-1] &= (self.anchors[1:] > between[0]) | (self.anchors[1:] == 0)
+            needed[1:] &= (self.anchors[:-1] <= between[-1]) | (self.anchors[1:] == 0)
+        entries = self.entries[needed.repeat(self.lengths.sum(axis=1, dtype=np.int64))]
+        return replace(self, entries=entries, lengths=self.lengths * needed[:, None])
 
 
 class Copier:
@@ -48,20 +66,19 @@ class Copier:
 
     def __init__(self, haplotypes: Haplotypes, between: np.ndarray, calibration: np.ndarray) -> None:
         self.words, self.flipped, padding = words_of(haplotypes), haplotypes.alt_is_major, -len(between) % WORD_MARKERS
-        self.anchors = slice(int(between[0]), int(np.ceil(between[-1])) + 1)
-        self.place = np.pad(between - self.anchors.start, (0, padding), "edge")
-        self.nearest = np.rint(self.place[: len(between)]).astype(np.int64)
+        self.place, self.nearest = np.pad(between, (0, padding), "edge"), np.rint(between).astype(np.int64)
         self.weights = weights_at(calibration, np.pad(haplotypes.minor_count / haplotypes.count, (0, padding)))
 
     def means(self, donors: Donors) -> tuple[np.ndarray, np.ndarray]:
-        """The donors' mean minor allele, haplotypes x padded markers, and the autozygosity at these anchors."""
-        bounds = np.append(0, donors.lengths[self.anchors].cumsum(dtype=np.int64)) + donors.bounds[self.anchors.start]
-        copied = np.zeros((donors.lengths.shape[1], len(self.place)), np.float32)
-        copy_alleles(self.words, self.place, bounds, donors.entries, UNITS, copied)
-        return copied, donors.autozygous[self.anchors].astype(np.float32)
+        """The donors' mean minor allele, haplotypes x padded markers, and the autozygosity, markers x samples."""
+        copied = np.zeros((2 * len(donors.counts), len(self.place)), np.float32)
+        copy_alleles(
+            self.words, self.place, donors.counts, donors.anchors, donors.lengths, donors.entries, UNITS, copied
+        )
+        return copied, donors.autozygous.T[self.nearest].astype(np.float32, order="C")
 
     def copy(self, donors: Donors, out: np.ndarray, first: int) -> None:
         """Set the samples from `first` on in an array like that of `ImputedWindow.alleles`."""
         copied, autozygous = self.means(donors)
         calibrate(copied, self.weights, donors.floors)
-        pair_alleles(copied, autozygous, self.nearest, self.flipped, first, out)
+        pair_alleles(copied, autozygous, self.flipped, first, out)

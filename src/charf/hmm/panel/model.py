@@ -4,29 +4,34 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from charf.cohort.likelihoods import certain_likelihood
 from charf.cohort.panel import PanelWindow
 from charf.cores import spread
 from charf.hmm.panel import calibration
 from charf.hmm.panel.donors import Copier, Donors
 from charf.hmm.panel.rates import PanelRates, Places
 from charf.hmm.panel.states import STATES, PanelStates
-from charf.hmm.panel.target import CERTAIN, Evidence, Sampler
+from charf.hmm.panel.target import Evidence, Sampler
 
+CERTAIN = certain_likelihood(2)
 BATCH = 8  # samples
 LEARNERS, LEARNING_ROUNDS = 64, 4  # panel samples from which the rates are learnt
 FEWEST_SAMPLES = 10  # in a panel that anything is learnt from
 STAND_INS = (48, 128)  # the fewest and the most panel samples on which the probabilities are calibrated
 STAND_IN_CALLS = 60_000  # between those
 CALIBRATED_MARKERS = 6_000
+KEPT_ENTRIES, FEWEST_ENTRIES = 160_000_000, 16_000  # of donors in the core, at 4 bytes: for all targets, and for each
 
 
 class PanelModel:
     """It learns from the panel's own samples, cut down to the `typed` markers and left out of their own states."""
 
-    def __init__(self, window: PanelWindow, typed: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(self, window: PanelWindow, typed: np.ndarray, targets: int, rng: np.random.Generator) -> None:
         self.window, self.typed, self.rng = window, window.haplotypes.take(typed), rng
         self.states, self.rates = PanelStates(self.typed, rng), PanelRates(window, typed)
         self.seed, self.calibration = int(rng.integers(2**60)), calibration.FIRST_GUESS
+        in_core = np.count_nonzero((window.core.start <= typed) & (typed < window.core.stop))
+        self.most_entries = max(KEPT_ENTRIES // targets, FEWEST_ENTRIES) * len(typed) // max(1, in_core)
         self.samples = rng.permutation(self.typed.count // 2)
         self.states.sort(self.rates.distance)
         self.places = Places.of(self.rates)
@@ -40,15 +45,14 @@ class PanelModel:
     def sample(self, targets: Sequence[Evidence]) -> tuple[Donors, list[Sampler]]:
         places, states = self.places, self.states
         samplers = [Sampler(evidence, places, states, self.seed) for evidence in targets]
-        posteriors, rows = [sampler.sample() for sampler in samplers], places.marker[places.anchors] >> 3
-        shape = len(rows), len(samplers), max(each.shape[2] for each in posteriors)
-        posterior, donors = np.zeros((*shape[:2], 2, shape[2]), np.float32), np.zeros(shape, np.int32)
-        for index, (sampler, own) in enumerate(zip(samplers, posteriors, strict=True)):
-            posterior[:, index, :, : own.shape[2]], donors[:, index, : own.shape[2]] = own, sampler.donors[rows]
-        autozygous = np.column_stack([sampler.autozygous for sampler in samplers])
-        # A target that is nearer to the panel than its samples are to each other has fewer alleles of its own.
-        floors = np.array([min(1, sampler.switch_scale) for sampler in samplers], np.float32)
-        return Donors.of(posterior.reshape(len(rows), -1, shape[2]), donors, autozygous, floors), samplers
+        donors = []
+        for sampler in samplers:
+            posterior, rows = sampler.sample(), places.marker[places.anchors[sampler.anchors]] >> 3
+            # A target that is nearer to the panel than its samples are to each other has fewer alleles of its own.
+            floor = min(1, sampler.switch_scale)
+            lists = sampler.anchors, posterior, sampler.donors[rows]
+            donors.append(Donors.of(*lists, sampler.autozygous, floor, self.most_entries))
+        return Donors.concatenate(donors), samplers
 
     def calibrate(self, chips: np.ndarray) -> None:
         """`chips` is bool, any number x typed markers: those that a stand-in keeps."""
@@ -63,7 +67,7 @@ class PanelModel:
             indices = range(len(samples))[start : start + BATCH]
             batch, _ = self.sample([self._stand_in(samples[index], chips[index % len(chips)]) for index in indices])
             copied, autozygous = copier.means(batch)
-            return copied[:, : len(markers)], autozygous[copier.nearest].T
+            return copied[:, : len(markers)], autozygous.T
 
         copied, autozygous = map(np.concatenate, zip(*spread(impute, range(0, len(samples), BATCH)), strict=True))
         alleles = haplotypes.minor_alleles(np.add.outer(2 * samples, [0, 1]).ravel()).T
@@ -71,7 +75,8 @@ class PanelModel:
         others = haplotypes.minor_count - truth
         seen = others > 0  # without the stand-in, the panel would lack the other markers
         copied, frequency = np.stack([copied[::2][seen], copied[1::2][seen]]), others[seen] / haplotypes.count
-        self.calibration = calibration.fit(copied, autozygous[seen], frequency, truth[seen], self.rng)
+        mismatch = float(self.rates.mismatch_rate.mean())
+        self.calibration = calibration.fit(copied, autozygous[seen], frequency, truth[seen], mismatch, self.rng)
 
     def copier(self, markers: np.ndarray) -> Copier:
         return Copier(self.window.haplotypes.take(markers), self.places.between[markers], self.calibration)

@@ -10,14 +10,14 @@ from charf.cohort.panel import PanelWindow
 
 FIRST_SWITCHES = 0.01  # between typical neighbouring markers
 FIRST_MISMATCH = 0.002
-PRIOR_SWITCHES = (0.5, 8.0)  # what the spacing of an interval is worth against those counted in it: in bases, on a map
+PRIOR_SWITCHES = (1.0, 8.0)  # what the spacing of an interval is worth against those counted in it: in bases, on a map
 PRIOR_MISMATCHES = 1.0
-FEWEST_SWITCHES, FEWEST_MISMATCHES = 1e-6, 1e-4
+FEWEST_SWITCHES, FEWEST_MISMATCHES = 1e-6, 3e-5
 HASTE = 1.5  # the power of a step of the mean rate, since expectation maximisation creeps
 EVEN_SHARE = 0.05  # of the map's length is spread over the markers alike, to part those that it ties
-ANCHOR_HETEROZYGOSITY = 1.5  # the sum of it over the typed markers between two anchors
+ANCHOR_HETEROZYGOSITY = 1.5  # the sum of it over the typed markers between two anchors that all targets keep
 ANCHOR_SWITCHES = (0.02, 0.1)  # but they are no closer than this, and no further apart
-AMPLE_ANCHORS = 320  # a window with fewer can afford up to one for each typed marker
+AMPLE_ANCHORS = 320  # a window with fewer can afford to keep more
 
 
 class PanelRates:
@@ -75,6 +75,7 @@ class Places:
     typed: np.ndarray  # the place of each typed marker
     frequency: np.ndarray  # of each one's minor allele
     anchors: np.ndarray  # the place of each anchor
+    due: np.ndarray  # how many anchors every target keeps up to each
     between: np.ndarray  # per marker of the window, where it lies, counted in anchors
 
     @cached_property
@@ -85,13 +86,15 @@ class Places:
 
     @classmethod
     def of(cls, rates: PanelRates) -> Self:
+        """There is an anchor at each typed marker, and more where switches are many. A target keeps only some."""
         closest, furthest = ANCHOR_SWITCHES
-        evidence = (2 * rates.frequency * (1 - rates.frequency))[1:] / ANCHOR_HETEROZYGOSITY
-        anchors = np.append(0, np.clip(evidence, rates.lengths / furthest, rates.lengths / closest).cumsum())
-        closer = max(1, min(AMPLE_ANCHORS, len(anchors)) / (anchors[-1] + 1))
-        counted = closer * rates.everywhere(anchors, rates.rate / furthest)
+        counted = rates.everywhere(np.append(0, np.ceil(rates.lengths / furthest).cumsum()), rates.rate / furthest)
         below = np.floor(counted)
         used = np.union1d(below, below + 1)
+        evidence = (2 * rates.frequency * (1 - rates.frequency))[1:] / ANCHOR_HETEROZYGOSITY
+        due = np.append(0, np.clip(evidence, rates.lengths / furthest, rates.lengths / closest).cumsum())
+        due = np.diff(np.interp(used, counted, rates.everywhere(due, rates.rate / furthest))).clip(max=1)
+        due = np.append(0, due.cumsum()) * max(1, AMPLE_ANCHORS / (due.sum() + 1e-9))
         distance = np.append(rates.distance, np.interp(used, counted, rates.everywhere(rates.distance, rates.rate)))
         order = np.argsort(distance, kind="stable")
         place, count = np.argsort(order), len(rates.typed)
@@ -99,4 +102,11 @@ class Places:
         between = np.searchsorted(used, below) + counted - below
         typed, anchors = place[:count], place[count:]
         anchor = np.searchsorted(anchors, np.arange(len(order))).clip(max=len(anchors) - 1)
-        return cls(marker, distance[order], rates.mismatch[marker], anchor, typed, rates.frequency, anchors, between)
+        mismatch = rates.mismatch[marker]
+        return cls(marker, distance[order], mismatch, anchor, typed, rates.frequency, anchors, due, between)
+
+    def kept(self, more: np.ndarray | float = 0) -> np.ndarray:
+        """The anchors that are due if a target asks for so many `more` up to each, and the outermost."""
+        is_kept = np.diff(np.floor(self.due + more), prepend=-1) > 0
+        is_kept[-1] = True
+        return np.flatnonzero(is_kept)

@@ -17,7 +17,7 @@ ALL_CELLS = 100_000  # markers x haplotypes, up to which every haplotype is a st
 FEWEST_STATES, MOST_STATES = 64, 1_024  # the fewest so that a tiny panel's haplotypes repeat about equally often
 # From one to the next: the expected switches, and the rows at most. A large panel has few switches, but a wrong phase
 # ends a match too.
-CHECKPOINTS, STRETCHES = (0.4, 6), (0.25, 32)
+CHECKPOINTS, STRETCHES = (0.2, 3), (0.25, 32)
 NEIGHBOURS = 0.13  # of the states, that are sought at a checkpoint
 BEST = 0.05  # of them, for each haplotype in a stretch
 MOST_SORTED = 10_000_000  # checkpoints x haplotypes

@@ -23,19 +23,19 @@ from charf.kernels.hmm.panel.sweep import (
 )
 from charf.probability import normalised
 
-CERTAIN = np.vstack([np.eye(3), np.ones(3)]).astype(np.float32)  # the likelihoods of each dosage, and of a gap
 NO_STATES, NO_EVENTS = np.empty((0, 2, 0), np.float32), np.empty((0, 2), np.float32)
 FEWEST_CERTAIN = 0.8  # of the markers, for states to be chosen by their matches rather than by weighing the panel
 JOG = 0.6  # parts the two haplotypes at the start
 PRIOR_SWITCHES, PRIOR_MISMATCHES = 3, 2  # what the panel's rates are worth against the events counted in a target
+ANCHORS_A_SWITCH = 20  # that a target keeps around its own, since only there does its posterior change
 
 # With certain calls:
-MATCHED_STATES = (128, 128, 192, 192, 256)  # in each round, chosen for the haplotypes that the last one led to
-DRAWN_SWITCHES = 1.4  # of the learnt rate, which is too low for states that were chosen to match
+MATCHED_STATES = (64, 64, 128, 192, 320)  # in each round, chosen for the haplotypes that the last one led to
+DRAWN_SWITCHES = 2  # of the learnt rate, which is too low for states that were chosen to match
 DRAWN_SWEEPS = (4, 40)  # the fewest and the most
 SWEPT_CELLS = 500_000  # steps x states x sweeps, between those
 # With reads or many gaps, a chain stays near its first answer, so several are started:
-WEIGHED_STATES = (256, 256, 512)
+WEIGHED_STATES = (256, 256, 256, 512)
 STARTS, SOFT_SWEEPS = 5, 3
 SOFT_SWITCHES = 0.25  # of the learnt rate, since soft alleles blur the states as more switches would
 UNEXPLAINED = 0.03  # the probability that the other haplotype has an allele that no state has
@@ -89,7 +89,7 @@ class Sampler:
         self._start()
         self.open = np.flatnonzero((self.target.kind & (ALLELES | TAILS) > 0) | (own[:, 0] != own[:, 1]))
         self.switch_scale = self.mismatch_scale = 1.0
-        self.steps, self.mismatch = typed[:0], places.mismatch.copy()
+        self.steps, self.mismatch, self.anchors = typed[:0], places.mismatch.copy(), places.kept()
         self.priors = np.zeros((count, 3), np.float32)
 
     @cached_property
@@ -109,7 +109,7 @@ class Sampler:
         return posterior
 
     def sample(self) -> np.ndarray:
-        """The states' posterior, anchors x 2 x states, on any scale."""
+        """The states' posterior, its `anchors` x 2 x states, on any scale."""
         counts = (MATCHED_STATES if self.matchable else WEIGHED_STATES)[-1 if self.settled else 0 :]
         for number, count in enumerate(counts):
             if not (number and self.states.complete):
@@ -117,10 +117,13 @@ class Sampler:
             if not self.settled:
                 self._sweep(SOFT, 1 if self.matchable else 2)
             if number == len(counts) - 1 or (number and self.states.complete):
-                self._scale(self.count_events())
+                self._scale(events := self.count_events())
+                if number == len(counts) - 1:
+                    self._anchor_switches(events[self.steps, 0])
+                self._fold(self.chain.words)
 
         self.priors[:] = 0
-        posterior = np.zeros((len(self.places.anchors), 2, self.chain.words.shape[1]), np.float32)
+        posterior = np.zeros((len(self.anchors), 2, self.chain.words.shape[1]), np.float32)
         if self.matchable and not self.settled:
             sweeps = min(max(SWEPT_CELLS // self.chain.folded.size, DRAWN_SWEEPS[0]), DRAWN_SWEEPS[1])
             self._set_switch(DRAWN_SWITCHES)
@@ -185,9 +188,7 @@ class Sampler:
             other = np.where(every[idle], 1 - UNEXPLAINED, UNEXPLAINED)
             major, minor = none + (single - none) * other, single + (double - single) * other
             target.own[typed[idle]] = (minor / (major + minor))[:, None]
-        folded, backward = (np.empty((len(self.steps) * copies, words.shape[1]), np.float32) for copies in (1, 2))
-        self.chain = Chain(self.steps, self.switch, self.mismatch, words, folded, backward)
-        fold_homozygotes(target, self.chain, self.folded, self.nearest)
+        self._fold(words)
 
     def count_events(self) -> np.ndarray:
         """Per place, the expected switches since the last step, and the mismatches."""
@@ -195,11 +196,24 @@ class Sampler:
         self._sweep(DRAWN, 1, events=events)
         return events
 
+    def _fold(self, words: np.ndarray) -> None:
+        folded, backward = (np.empty((len(self.steps) * copies, words.shape[1]), np.float32) for copies in (1, 2))
+        self.chain = Chain(self.steps, self.switch, self.mismatch, words, folded, backward)
+        fold_homozygotes(self.target, self.chain, self.folded, self.nearest)
+
+    def _anchor_switches(self, switches: np.ndarray) -> None:
+        """They are counted before each step, but folding may have moved them by one."""
+        places, switches[0] = self.places, 0
+        counted = np.convolve(switches, [0.25, 0.5, 0.25])[1:-1].cumsum()
+        more = np.interp(places.distance[places.anchors], places.distance[self.steps], counted)
+        self.anchors = places.kept(ANCHORS_A_SWITCH * more)
+        self._visit(self.visited, True)
+
     def _visit(self, markers: np.ndarray, folding: bool) -> None:
         """Make steps of these typed markers. With `folding`, homozygotes join the nearest other step or anchor."""
-        places, own = self.places.typed[markers], self.target.own
+        self.visited, places, own = markers, self.places.typed[markers], self.target.own
         is_folded = (self.target.kind[places] == 0) & (own[places, 0] == own[places, 1]) & folding
-        self.steps = np.sort(np.append(places[~is_folded], self.places.anchors[: None if folding else 0]))
+        self.steps = np.sort(np.append(places[~is_folded], self.places.anchors[self.anchors[: None if folding else 0]]))
         distance, self.folded = self.places.distance[self.steps], places[is_folded]
         self.nearest = np.searchsorted(distance[1:] + distance[:-1], 2 * self.places.distance[self.folded])
         self.lengths, self.switch = np.diff(distance), np.ones(len(distance) + 1, np.float32)
@@ -222,7 +236,6 @@ class Sampler:
         expected = 2 * share[counted].sum() + share[self.folded].sum()
         self.mismatch_scale = (events[counted, 1].sum() + PRIOR_MISMATCHES) / (expected + PRIOR_MISMATCHES)
         np.minimum(self.places.mismatch * self.mismatch_scale, 0.45, out=self.mismatch)
-        fold_homozygotes(self.target, self.chain, self.folded, self.nearest)
 
     def _sweep(self, choice: int, sweeps: int, states: np.ndarray = NO_STATES, events: np.ndarray = NO_EVENTS) -> None:
         self.seed += 1 << 32

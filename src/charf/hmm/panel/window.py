@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from charf.cohort.block import Block
-from charf.cohort.likelihoods import LIKELIHOOD
 from charf.cohort.panel import PanelWindow
 from charf.cohort.phase import Phase
 from charf.cores import spread
 from charf.genotypes import MISSING
 from charf.hmm.panel.donors import Copier, Donors
 from charf.hmm.panel.model import BATCH, STAND_INS, PanelModel
-from charf.hmm.panel.target import CERTAIN, Evidence, Sampler
+from charf.hmm.panel.target import Evidence, Sampler
 from charf.kernels.hmm.panel.copying import SURELY
 from charf.probability import normalised
 
@@ -66,7 +65,7 @@ class _Targets:
         self.block, missing, samples = block, block.dosage == MISSING, block.dosage.shape[1]
         self.shared = np.argsort(window.typed, kind="stable")[np.count_nonzero(window.typed < 0) :]
         typed = window.typed[self.shared] if len(self.shared) else np.zeros(1, np.int64)  # which then nobody has
-        self.model = PanelModel(window, typed, block.rng(seed))
+        self.model = PanelModel(window, typed, samples, block.rng(seed))
         self.flipped = self.model.typed.alt_is_major[: len(self.shared)]
         chips = ~missing[:, np.linspace(0, samples - 1, STAND_INS[0]).astype(int)][self.shared].T
         if len(self.shared) and np.count_nonzero(block.in_doubt()) < np.count_nonzero(~missing):
@@ -85,7 +84,10 @@ class _Targets:
     def impute(self, start: int) -> Donors:
         samples = range(self.lead.shape[1])[start : start + BATCH]
         part = self.block.take_samples(np.array(samples))
-        batch, samplers = self.model.sample([self._evidence(part, index) for index in range(len(samples))])
+        likelihood = part.evidence(self.shared)
+        likelihood[self.flipped] = likelihood[self.flipped, :, ::-1]
+        targets = [self._evidence(part, index, likelihood[:, index].copy()) for index in range(len(samples))]
+        batch, samplers = self.model.sample(targets)
         prior, lead = np.zeros((*part.dosage.shape, 3), np.float32), np.zeros(part.dosage.shape, np.float32)
         prior[self.own] = self.own_frequencies[:, None]
         if self.copier:
@@ -103,16 +105,13 @@ class _Targets:
         self.probability[rows] = normalised(np.maximum(prior[marker, column], LEAST))
         return batch.around(self.model.places.between[self.model.window.core])
 
-    def _evidence(self, part: Block, sample: int) -> Evidence:
+    def _evidence(self, part: Block, sample: int, likelihood: np.ndarray) -> Evidence:
         if not len(self.shared):
             return Evidence(
-                CERTAIN[[MISSING]], np.zeros(1, np.int8), np.zeros(1, bool), part.samples.ploidy[sample] == 1
+                np.ones((1, 3), np.float32), np.zeros(1, np.int8), np.zeros(1, bool), part.samples.ploidy[sample] == 1
             )
         dosage = part.dosage[self.shared, sample]
-        likelihood, order, linked = CERTAIN[dosage], np.zeros(len(dosage), np.int8), np.ones(len(dosage), bool)
-        if part.likelihood is not None:
-            likelihood[dosage < 0] = LIKELIHOOD[part.likelihood[self.shared[dosage < 0], sample]]
-        likelihood[self.flipped] = likelihood[self.flipped, ::-1]
+        order, linked = np.zeros(len(dosage), np.int8), np.ones(len(dosage), bool)
         if part.phase is not None:
             given = np.flatnonzero((part.phase[self.shared, sample] > 0) & (dosage == 1))
             order[given] = np.where((part.phase[self.shared[given], sample] == 1) != self.flipped[given], 1, -1)
@@ -137,8 +136,7 @@ class _Targets:
 
 def _frequencies(block: Block, markers: np.ndarray) -> np.ndarray:
     """Of each dosage among the targets, at markers that the panel lacks."""
-    likelihood = CERTAIN[block.dosage[markers]] if block.likelihood is None else LIKELIHOOD[block.penalties(markers)]
-    frequencies = np.full((len(markers), 1, 3), 1 / 3, np.float32)
+    likelihood, frequencies = block.evidence(markers), np.full((len(markers), 1, 3), 1 / 3, np.float32)
     for _ in range(1 if block.likelihood is None else 10):
         counts = (normalised(likelihood * frequencies) * (np.ptp(likelihood, axis=2, keepdims=True) > 0)).sum(axis=1)
         frequencies = normalised(counts + np.array([0.1, 0.2, 0.1], np.float32))[:, None]

@@ -29,52 +29,80 @@ def transpose(common: np.ndarray, bits: np.ndarray, rare: np.ndarray, carriers: 
 
 
 @vector_kernel
-def list_donors(posterior: np.ndarray, donors: np.ndarray, whole: int, ends: np.ndarray, entries: np.ndarray) -> None:
-    """Round `posterior`, anchors x haplotypes x states, to units that sum to `whole`, carrying remainders on.
+def list_donors(
+    posterior: np.ndarray, donors: np.ndarray, whole: int, grain: int, lengths: np.ndarray, entries: np.ndarray
+) -> int:
+    """Round a sample's `posterior`, anchors x 2 x states, to `whole` steps of `grain` units, carrying remainders on.
 
-    `donors` are anchors x samples x states, and `ends`, flat, gets the end of each list.
+    `donors` are anchors x states. It returns the number of entries.
     """
     count, states = np.uint64(0), posterior.shape[2]
     for anchor in range(len(posterior)):
-        for haplotype in range(posterior.shape[1]):
-            weights, donor, summed = posterior[anchor, haplotype], donors[anchor, haplotype >> 1], np.float32(0)
+        for copy in range(2):
+            weights, donor, summed, first = posterior[anchor, copy], donors[anchor], np.float32(0), count
             for state in range(states):
                 summed += weights[state]
             scale, running, given = np.int32(whole << 20) / summed, FIRST_REMAINDER, np.int32(0)
             for state in range(states):
                 running += np.int32(weights[state] * np.float32(scale))
                 units = (running >> 20) - given
-                entries[count] = donor[state] << 8 | units
+                entries[count] = donor[state] << 8 | units * grain
                 count, given = count + np.uint64(units > 0), given + units
-            ends[anchor * posterior.shape[1] + haplotype] = count
+            lengths[anchor, copy] = count - first
+    return int(count)
 
 
 @vector_kernel
 def copy_alleles(
-    words: np.ndarray, place: np.ndarray, bounds: np.ndarray, entries: np.ndarray, whole: int, copied: np.ndarray
+    words: np.ndarray,
+    place: np.ndarray,
+    counts: np.ndarray,
+    anchors: np.ndarray,
+    lengths: np.ndarray,
+    entries: np.ndarray,
+    whole: int,
+    copied: np.ndarray,
 ) -> None:
     """Add to `copied`, haplotypes x markers, their donors' mean allele. `place` is per marker, counted in anchors.
 
-    List i is `entries[bounds[i]:bounds[i + 1]]`, and the lists run by anchor and then by haplotype.
+    The lists are as in `Donors`. Each sample has the first anchor and the last.
     """
-    haplotypes, markers = copied.shape
-    nearness = np.empty(WORD_MARKERS, np.float32)
+    nearness, offsets = np.empty(WORD_MARKERS, np.float32), np.empty(WORD_MARKERS, np.float32)
+    cursors, end, listed = np.empty((len(counts), 3), np.int64), 0, 0  # a sample's anchor, its entry, its last anchor
+    for sample, count in enumerate(counts):
+        cursors[sample, 0], cursors[sample, 1], cursors[sample, 2] = end, listed, end + count - 1
+        for own in range(end, end + count):
+            listed += np.int64(lengths[own, 0]) + np.int64(lengths[own, 1])
+        end += count
     for row in range(len(words)):
         word, start = words[row], row * WORD_MARKERS
-        for anchor in range(int(place[start]), int(np.ceil(place[start + WORD_MARKERS - 1])) + 1):
-            reach = np.float32(0)
-            for column in range(WORD_MARKERS):
-                nearness[column] = max(0, 1 - abs(place[start + column] - anchor)) / whole
-                reach += nearness[column]
-            for haplotype in range(haplotypes if reach else 0):
-                low = high = broadcast(0)
-                listed = anchor * haplotypes + haplotype
-                for index in range(np.uint64(bounds[listed]), np.uint64(bounds[listed + 1])):
-                    alleles, weight = word[entries[index] >> np.uint32(8)], broadcast(np.int32(entries[index] & 255))
-                    low, high = low + where_set(alleles, weight), high + where_set(alleles >> SIMD_WIDTH, weight)
-                at = haplotype * markers + start
-                write(copied, at, read(copied, at) + low * read(nearness, 0))
-                write(copied, at + SIMD_WIDTH, read(copied, at + SIMD_WIDTH) + high * read(nearness, SIMD_WIDTH))
+        lowest, highest = place[start], place[start + WORD_MARKERS - 1]
+        for column in range(WORD_MARKERS):
+            offsets[column] = place[start + column] - lowest
+        for sample in range(len(counts)):
+            own, listed, last = cursors[sample, 0], cursors[sample, 1], cursors[sample, 2]
+            while own < last and anchors[own + 1] <= lowest:
+                own, listed = own + 1, listed + np.int64(lengths[own, 0]) + np.int64(lengths[own, 1])
+            cursors[sample, 0], cursors[sample, 1], before = own, listed, anchors[own] - 1
+            while own <= last and before < highest:
+                anchor, after = anchors[own], anchors[own + 1] if own < last else anchors[own] + 1
+                rise, fall = ONE / np.float32(anchor - before), ONE / np.float32(after - anchor)
+                middle, unit = np.float32(anchor - lowest), ONE / np.float32(whole)
+                for column in range(WORD_MARKERS):
+                    away = max((middle - offsets[column]) * rise, (offsets[column] - middle) * fall)
+                    nearness[column] = max(np.float32(0), ONE - away) * unit
+                for copy in range(2):
+                    low = high = broadcast(0)
+                    for index in range(np.uint64(listed), np.uint64(listed) + np.uint64(lengths[own, copy])):
+                        alleles, weight = (
+                            word[entries[index] >> np.uint32(8)],
+                            broadcast(np.int32(entries[index] & 255)),
+                        )
+                        low, high = low + where_set(alleles, weight), high + where_set(alleles >> SIMD_WIDTH, weight)
+                    at, listed = (2 * sample + copy) * len(place) + start, listed + np.int64(lengths[own, copy])
+                    write(copied, at, read(copied, at) + low * read(nearness, 0))
+                    write(copied, at + SIMD_WIDTH, read(copied, at + SIMD_WIDTH) + high * read(nearness, SIMD_WIDTH))
+                own, before = own + 1, anchor
 
 
 @vector_kernel
@@ -96,12 +124,10 @@ def calibrate(copied: np.ndarray, weights: np.ndarray, floors: np.ndarray) -> No
 
 
 @vector_kernel
-def pair_alleles(
-    copied: np.ndarray, autozygous: np.ndarray, anchor: np.ndarray, flipped: np.ndarray, first: int, out: np.ndarray
-) -> None:
-    """Set the samples from `first` on in `out`, as `ImputedWindow.alleles` gives it. `autozygous` is by anchor."""
+def pair_alleles(copied: np.ndarray, autozygous: np.ndarray, flipped: np.ndarray, first: int, out: np.ndarray) -> None:
+    """Set the samples from `first` on in `out`, as `ImputedWindow.alleles` gives it."""
     for marker in range(len(out)):
-        calls, same = out[marker, first:], autozygous[anchor[marker]]
+        calls, same = out[marker, first:], autozygous[marker]
         base, sign = np.float32(flipped[marker]), np.float32(1 - 2 * flipped[marker])
         for sample in range(len(same)):
             p, q = base + sign * copied[2 * sample, marker], base + sign * copied[2 * sample + 1, marker]
