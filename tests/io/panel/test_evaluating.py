@@ -90,6 +90,21 @@ def test_the_stated_error_is_the_real_one_even_for_targets_far_from_the_panel(po
     assert "real gaps" not in page
 
 
+def test_the_stated_error_holds_on_x_with_males(population, charf, tmp_path):
+    def on_x(calls, share):
+        given = calls.alleles ^ (np.random.default_rng(1).random(calls.alleles.shape) < share)
+        given[:, ::2, 1] = -2
+        return replace(calls, sites=[("X", *site[1:]) for site in calls.sites], alleles=given)
+
+    truth, work = on_x(population[1], 0.05), tmp_path / "work"
+    files = truth.rows(CHIP).write(tmp_path / "targets.vcf"), on_x(population[0], 0.05).write(tmp_path / "p.vcf", "|")
+    charf("impute", files[0], "-o", tmp_path / "out.vcf", "--panel", files[1], "--work", work)
+    charf("evaluate", work / "store.zarr", "--run", work / "run", "-o", tmp_path, "--repeats=3")
+    called = np.array([[sum(alleles(call)) for call in record.calls] for record in read(tmp_path / "out.vcf").records])
+    real = np.mean((called != truth.alleles.clip(0).sum(axis=2))[::2])
+    assert 1 - read_table(tmp_path / results.BENCHMARK)["accuracy"][0] == pytest.approx(real, rel=0.25)
+
+
 @pytest.mark.skipif(not shutil.which("beagle"), reason="Beagle is not installed")
 def test_beagle_gets_the_same_panel_and_stand_ins(population, charf, panel, tmp_path):
     targets = population[1].rows(CHIP).write(tmp_path / "targets.vcf")

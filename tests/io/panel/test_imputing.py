@@ -121,7 +121,8 @@ def test_targets_on_two_chips(population, impute, tmp_path):
     assert np.mean(haplotypes(out).sum(axis=2) != truth.alleles.sum(axis=2)) < 0.01
 
 
-def test_shallow_reads_are_called_from_the_panel_and_kept(population, impute, tmp_path):
+@pytest.mark.parametrize("own_sites", [False, True])
+def test_shallow_reads_are_called_from_the_panel_and_kept(population, impute, small_pieces, tmp_path, own_sites):
     truth, rng = population[1], np.random.default_rng(0)
     depth = rng.poisson(1, (300, 8))
     alt = rng.binomial(depth, truth.alleles[::2].mean(axis=2))
@@ -130,9 +131,11 @@ def test_shallow_reads_are_called_from_the_panel_and_kept(population, impute, tm
         f"1 {at} . {ref} {other} . . . GT:AD ./.:{' ./.:'.join(row)}"
         for (_, at, ref, other), row in zip(truth.sites[::2], counts, strict=True)
     ]
-    out = impute(write(tmp_path / "reads.vcf", "a b c d e f g h", *records))
+    shared = (np.arange(600) % 20 != 10) | (not own_sites)
+    reference = population[0].rows(shared).write(tmp_path / "panel.vcf", "|")
+    out = impute(write(tmp_path / "reads.vcf", "a b c d e f g h", *records), reference)
     assert [record.field("AD") for record in out.records[::2]] == counts
-    assert np.mean(haplotypes(out).sum(axis=2) != truth.alleles.sum(axis=2)) < 0.03
+    assert np.mean((haplotypes(out).sum(axis=2) != truth.alleles.sum(axis=2))[shared]) < 0.03
 
 
 def test_one_target_has_its_gaps_filled_from_the_panel(population, impute, monkeypatch):

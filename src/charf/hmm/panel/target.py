@@ -35,7 +35,7 @@ DRAWN_SWITCHES = 2  # of the learnt rate, which is too low for states that were 
 DRAWN_SWEEPS = (4, 40)  # the fewest and the most
 SWEPT_CELLS = 500_000  # steps x states x sweeps, between those
 # With reads or many gaps, a chain stays near its first answer, so several are started:
-WEIGHED_STATES = (256, 256, 256, 512)
+WEIGHED_STATES = (256, 256, 512)
 STARTS, SOFT_SWEEPS = 5, 3
 SOFT_SWITCHES = 0.25  # of the learnt rate, since soft alleles blur the states as more switches would
 UNEXPLAINED = 0.03  # the probability that the other haplotype has an allele that no state has
