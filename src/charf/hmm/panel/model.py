@@ -30,7 +30,7 @@ class PanelModel:
         self.window, self.typed, self.rng = window, window.haplotypes.take(typed), rng
         self.states, self.rates = PanelStates(self.typed, rng), PanelRates(window, typed)
         self.seed, self.calibration = int(rng.integers(2**60)), calibration.FIRST_GUESS
-        in_core = np.count_nonzero((window.core.start <= typed) & (typed < window.core.stop))
+        in_core = int(np.count_nonzero((window.core.start <= typed) & (typed < window.core.stop)))
         self.most_entries = max(KEPT_ENTRIES // targets, FEWEST_ENTRIES) * len(typed) // max(1, in_core)
         self.samples = rng.permutation(self.typed.count // 2)
         self.states.sort(self.rates.distance)

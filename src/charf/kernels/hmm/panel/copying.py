@@ -68,7 +68,7 @@ def copy_alleles(
     The lists are as in `Donors`. Each sample has the first anchor and the last.
     """
     nearness, offsets = np.empty(WORD_MARKERS, np.float32), np.empty(WORD_MARKERS, np.float32)
-    cursors, end, listed = np.empty((len(counts), 3), np.int64), 0, 0  # a sample's anchor, its entry, its last anchor
+    cursors, end, listed = np.empty((len(counts), 3), np.int64), 0, np.int64(0)  # anchor, its entry, the last anchor
     for sample, count in enumerate(counts):
         cursors[sample, 0], cursors[sample, 1], cursors[sample, 2] = end, listed, end + count - 1
         for own in range(end, end + count):
