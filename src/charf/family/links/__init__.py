@@ -6,8 +6,8 @@ import numpy as np
 
 from charf.cohort.markers import Cohort
 from charf.cohort.pedigree import UNKNOWN, Pedigree, linking, renumbered
-from charf.cohort.spans import Layout
-from charf.family.links.given import DIRECT, FAILS, Verdicts
+from charf.cohort.spans import SHORT_CONTIG, Layout
+from charf.family.links.given import DIRECT, Verdicts
 from charf.family.links.search import MANY, SOME, find_parents
 from charf.family.links.sex import assign_columns, mend_columns, sex_chromosomes, sexes
 from charf.family.links.survey import Survey
@@ -52,7 +52,7 @@ def check_links(cohort: Cohort, seed: int) -> Links:
     given = mend_columns(given, sex)
     verdicts = Verdicts.of(judge, given, chromosomes >= MANY)
     kept = given.copy()
-    kept[:count][verdicts.doubt > FAILS] = UNKNOWN
+    kept[:count][verdicts.doubt > judge.decisive] = UNKNOWN
 
     seeking = (kept[:count] == UNKNOWN).any(axis=1) & (verdicts.kind == DIRECT) & ~verdicts.alone
     seeking &= (chromosomes >= SOME) | (kept != given)[:count].any(axis=1)
@@ -70,5 +70,14 @@ def _chromosome_count(cohort: Cohort, left_out: list[int]) -> float:
     contig = cohort.source.variant_contig
     sizes = np.bincount(contig, minlength=len(cohort.source.contigs)).astype(float)
     sizes[left_out] = 0
-    unmapped = [contig[span.start] for span in cohort.spans if span.layout is Layout.UNMAPPED]
-    return float(sizes.sum() ** 2 / (np.square(np.delete(sizes, unmapped)).sum() + 1))
+    unmapped = list(
+        {
+            one
+            for span in cohort.spans
+            if span.layout is Layout.UNMAPPED
+            for one in np.unique(contig[span.start : span.stop])
+        }
+    )
+    return float(
+        sizes.sum() ** 2 / (np.square(np.delete(sizes, unmapped)).sum() + SHORT_CONTIG * sizes[unmapped].sum() + 1)
+    )

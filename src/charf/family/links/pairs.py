@@ -8,6 +8,7 @@ import numpy as np
 from charf.cohort.duplicates import MOST_DISCORDANT
 from charf.cohort.pedigree import UNKNOWN
 from charf.cores import spread
+from charf.family.links.survey import FEWEST_CALLS
 from charf.family.links.trios import FOREIGN, SLIGHT, Judge, descent, sharing, trios_of
 from charf.kernels.family.relatives import least_opposed
 
@@ -16,7 +17,6 @@ CLOSEST, DUPLICATES = 10, 4  # of each pool
 WORDS = 8  # of 64 markers, that certain calls are compared at
 CHILDREN_AT_ONCE = 1024
 MOST_OPPOSING = 0.08  # of the opposing homozygotes that strangers have
-FEWEST_CALLS = 30
 SIBS = ((0.25, 0.5, 0.25), (0, 0.7, 0.3))  # as most are, and those that happen to share an allele everywhere
 SAME = 10.0  # the log likelihood ratio of a duplicate
 
@@ -47,16 +47,18 @@ class Pairs:
 
     @classmethod
     def duplicates(cls, judge: Judge, samples: np.ndarray) -> Self:
-        pairs = cls.of(judge, closest(judge, samples, samples, DUPLICATES))
+        pairs = cls.of(judge, closest(judge, samples, samples, identical=True))
         return pairs[pairs.is_duplicate]
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         return type(self)(**{name: values[rows] for name, values in vars(self).items()})
 
 
-def closest(judge: Judge, samples: np.ndarray, pool: np.ndarray, count: int = CLOSEST) -> np.ndarray:
-    """Pairs of a sample and one of the few in the pool with whom it may share an allele everywhere."""
-    survey, bits = judge.survey, judge.survey.bits
+def closest(judge: Judge, samples: np.ndarray, pool: np.ndarray, identical: bool = False) -> np.ndarray:
+    """Pairs of a sample and one of the few in the pool with whom it may share an allele everywhere, or both."""
+    survey, count = judge.survey, DUPLICATES if identical else CLOSEST
+    by_genotype = identical and not survey.has_doubt  # a read or two do not tell a heterozygote
+    bits = survey.bits.take([3, 3, 4] if by_genotype else [0, 1, 2], axis=1)
     samples, pool = (some[survey.typed[some] >= FEWEST_CALLS] for some in (samples, pool))
     pool = pool[np.argsort(-survey.typed[pool], kind="stable")[:MOST_CANDIDATES]]
     theirs, found = np.ascontiguousarray(bits[pool].transpose(1, 2, 0)), np.full((len(samples), 3, count + 1), UNKNOWN)
@@ -66,7 +68,9 @@ def closest(judge: Judge, samples: np.ndarray, pool: np.ndarray, count: int = CL
     place, opposing, compared = found.transpose(1, 0, 2)
     relative = np.append(pool, UNKNOWN)[place]
     kept = (relative != UNKNOWN) & (relative != samples[:, None])
-    if not survey.has_doubt and kept.any():
+    if by_genotype:
+        kept &= opposing <= 1 + 3 * MOST_DISCORDANT * compared
+    elif not survey.has_doubt and kept.any():
         first, last = survey.genotypes[:, 0], survey.genotypes[:, -1]
         by_chance = 2 * first @ last / np.square(first + last).sum()
         kept &= opposing <= 1 + (MOST_OPPOSING * by_chance + 2 * judge.error) * compared

@@ -104,6 +104,7 @@ class _Search:
         count, has_doubt = len(self.family), self.judge.survey.has_doubt
         found, strength = self.parents.copy(), np.full(self.parents.shape, np.inf)
         is_large = self.family >= LARGE_FAMILY
+        lead = LEAD * (4 if has_doubt and self.chromosomes < MANY else 1)  # linked markers repeat each other
 
         def fill(child: np.ndarray, parent: np.ndarray, score: np.ndarray) -> None:
             column = found[child].argmin(axis=1)
@@ -128,7 +129,7 @@ class _Search:
         for side in (1, 2):
             lacks, rival = (trios[:, 1:] != chosen[trios[:, 0], side, None]).all(axis=1), np.zeros(count)
             np.maximum.at(rival, trios[lacks, 0], score[lacks])
-            clear = best[score[best] > rival[trios[best, 0]] + LEAD]
+            clear = best[score[best] > rival[trios[best, 0]] + lead]
             clear = clear[(side == 1) | (self.parents[trios[clear, 0]].max(axis=1) == UNKNOWN)]
             fill(trios[clear, 0], trios[clear, side], score[clear] % TIER)
 
@@ -138,7 +139,7 @@ class _Search:
         score = duos.gain + self.prior[duos.relative] + TIER * self.is_preferred[duos.relative]
         best, rival = _best_of(duos.sample, score), np.zeros(count)
         np.maximum.at(rival, np.delete(duos.sample, best), np.delete(score, best))
-        clear = best[score[best] > rival[duos.sample[best]] + LEAD]
+        clear = best[score[best] > rival[duos.sample[best]] + lead]
         fill(duos.sample[clear], duos.relative[clear], -1 / duos.support[clear])
 
         while loop := find_loop(found):
@@ -150,7 +151,7 @@ class _Search:
     def _duos(self, pairs: Pairs, found: np.ndarray) -> Pairs:
         """Those that stand without a mate, with the relative as the parent. Two samples alone do not tell which is."""
         typed = self.judge.survey.density
-        pairs = pairs[(pairs.support > SUPPORT) & (pairs.exactness > 0) & (pairs.over_sib > 0)]
+        pairs = pairs[(pairs.support > SUPPORT) & (pairs.exactness > -LENIENCE) & (pairs.over_sib > 0)]
         pairs = pairs[(pairs.gain + self.prior[pairs.relative] > LEAD) & ~self.is_line[pairs.relative]]
         pairs = pairs[(found[pairs.relative] != pairs.sample[:, None]).all(axis=1)]
         child, parent = pairs.sample, pairs.relative
@@ -163,6 +164,7 @@ class _Search:
             return pairs[is_older & (_offspring(self.parents, len(typed))[parent] > 0)]
         if self.chromosomes < MANY or self.is_line.mean() > MOSTLY:
             return pairs[is_older & is_large & (is_denser | (self.family[parent] >= LARGE_FAMILY))]
+        is_large |= is_denser & (family[parent] >= FAMILY) & (pairs.exactness > 0)
         return pairs[is_older & (is_large | (np.minimum(pairs.over_sib, 2 * pairs.exactness) > OF_A_DUO))]
 
 

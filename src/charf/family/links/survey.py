@@ -18,6 +18,7 @@ from charf.genotypes import MISSING
 MARKERS, MARKERS_WITH_READS = 1024, 4096
 PIECES, PIECE_CALLS, PIECE_VARIANTS = 24, 4_000_000, 1_000  # that are read first, and the most that one holds
 LEAST_FREQUENCY, MOST_HETEROZYGOUS, MOST_RARITY = 0.02, 0.6, 20
+FEWEST_CALLS = 20  # of a sample, to judge its links by
 WANTED = 300  # calls, for which the rest of the genome is searched if a sample is on a sparse chip
 SPARSE = 0.15  # the call rate of such a sample
 # The shares of a parent's markers at which it is homozygous, and heterozygous, beyond the cohort's.
@@ -101,12 +102,14 @@ class Survey:
 
     @cached_property
     def bits(self) -> np.ndarray:
-        """Samples x 3 x words, as `least_opposed` takes them."""
-        planes = np.zeros((len(self.typed), 3, -(-self.penalties.shape[2] // 64) * 8), np.uint8)
+        """Samples x 5 x words: homozygous, not balanced, mostly ALT; then typed, and of the commonest dosage."""
+        planes = np.zeros((len(self.typed), 5, -(-self.penalties.shape[2] // 64) * 8), np.uint8)
+        commonest = self.genotypes.argmax(axis=1), np.arange(len(self.genotypes))
         for start in range(0, len(planes), step := PIECE_CALLS // MARKERS):
             fits = self.penalties[:-1][start : start + step] == 0
             leaning, alternate = ~fits[:, self.ploidy // 2], fits[:, self.ploidy // 2 + 1 :].any(axis=1)
-            packed = np.packbits(np.stack([(fits[:, 0] | fits[:, -1]) & leaning, leaning, alternate], axis=1), axis=2)
+            flags = (fits[:, 0] | fits[:, -1]) & leaning, leaning, alternate, ~fits.all(axis=1), fits[:, *commonest]
+            packed = np.packbits(np.stack(flags, axis=1), axis=2)
             planes[start : start + step, :, : packed.shape[2]] = packed
         return planes.view(np.uint64)
 

@@ -17,14 +17,16 @@ FOREIGN = (0, 0.25, 0.5, 1)
 SLIGHT = 0.08
 ERRORS = np.geomspace(0.001, 0.064, 7)
 DEFAULT_ERROR, LENIENT_ERROR = (0.004, 0.04), 0.04  # the first for certain calls, and then for shallow reads
+DECISIVE = (4.0, 5.0)  # the log likelihood ratio at which a link fails, likewise
 CAUTION = 1.5  # times the likeliest error, since errors come in runs
 LEARNT_FROM = (3, 300)  # trios
 
 
-def descent(sire: float = 0, dam: float = 0, outcrossed: float = 1) -> np.ndarray:
+def descent(sire: float = 0, dam: float = 0, outcrossed: float = 1, paternal: float = 0.5) -> np.ndarray:
     """The kernel's weights for these foreign shares. Where a child is not `outcrossed`, one gamete came twice."""
     crossed = np.outer([1 - sire, sire], [1 - dam, dam]).ravel()
-    return np.array([*outcrossed * crossed, *(1 - outcrossed) / 2 * np.array([1 - sire, 1 - dam, sire + dam]), 0])
+    doubled = paternal * np.array([1 - sire, 0, sire]) + (1 - paternal) * np.array([0, 1 - dam, dam])
+    return np.array([*outcrossed * crossed, *(1 - outcrossed) * doubled, 0])
 
 
 def sharing(none: float, one: float, both: float) -> np.ndarray:
@@ -42,6 +44,10 @@ def trios_of(child: np.ndarray, sire: np.ndarray | int, dam: np.ndarray | int = 
 class Judge:
     survey: Survey
     error: float  # the likelihood that is left to every dosage of a call
+
+    @property
+    def decisive(self) -> float:
+        return DECISIVE[self.survey.has_doubt]
 
     @classmethod
     def learnt(cls, survey: Survey, trios: np.ndarray) -> "Judge":
