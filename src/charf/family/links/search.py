@@ -14,7 +14,7 @@ PAIRED = 6  # of a child's candidates, that are tried as each other's mates
 LENIENCE, SUPPORT, LEAD = 3.0, 1.0, 3.0
 OF_A_DUO = 8.0  # against a sib, for a parent of few with no mate to confirm it
 # Chromosomes. Sibs may share a haplotype all along a few, and then pass for parent and offspring.
-SOME, MANY = 1.2, 8
+SOME, MANY = 1.6, 8
 FAMILY, LARGE_FAMILY = 3, 8  # offspring
 MOSTLY = 0.7
 TIER = 1e4  # outweighs any likelihood
@@ -33,8 +33,15 @@ def find_parents(judge: Judge, parents: np.ndarray, seeking: np.ndarray, chromos
     pools = np.flatnonzero(is_preferred), np.flatnonzero(is_other)
     tried = np.vstack([closest(judge, seeking, pool) for pool in pools])
     pairs = search.candidates(tried)
+    unlike = pairs.over_sib > 0
+    seeming = given + _offspring(pairs.relative[unlike & (pairs.exactness > 0)], count)
+    if chromosomes < MANY and seeming.max() < LARGE_FAMILY:
+        return parents
     if chromosomes < SOME or not len(pairs.sample):
         return search.decide(pairs)
+    # The offspring of selfing or of a backcross are as like their parent as sibs are, but they are many.
+    is_common = _offspring(pairs.relative[pairs.exactness > 0], count) >= 2 * LARGE_FAMILY
+    pairs = pairs[unlike | (is_common | (seeming >= FAMILY))[pairs.relative]]
     trios, _, rank = search.fitting_trios(pairs)
     best = trios[_best_of(trios[:, 0], rank)]
     is_new = (best[:, 1:, None] != parents[best[:, 0], None]).all(axis=2)
