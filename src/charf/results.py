@@ -19,6 +19,9 @@ SITES = "quality/sites.tsv.gz"
 SAMPLES = "quality/samples.tsv"
 OUTLIER_MARKERS = "quality/outlier_markers.tsv"
 OUTLIER_SAMPLES = "quality/outlier_samples.tsv"
+DROPPED_LINKS = "quality/dropped_links.tsv"
+FOUND_LINKS = "quality/found_links.tsv"
+DUPLICATES = "quality/duplicates.tsv"
 QUALITY_FACTS = "quality/summary.json"
 
 SUSPECT_CALLS = "suspect_calls.tsv"
@@ -46,9 +49,19 @@ STAGES = {
         EVALUATION_FACTS,
     ),
     "tune": (GRID, TUNED),
-    "quality": (SITES, SAMPLES, OUTLIER_MARKERS, OUTLIER_SAMPLES, QUALITY_FACTS),
+    "quality": (
+        SITES,
+        SAMPLES,
+        OUTLIER_MARKERS,
+        OUTLIER_SAMPLES,
+        DROPPED_LINKS,
+        FOUND_LINKS,
+        DUPLICATES,
+        QUALITY_FACTS,
+    ),
     "denoise": (SUSPECT_CALLS, DENOISE_FACTS),
 }
+SINCE_0_2 = (BY_DEPTH, BY_KIND, DROPPED_LINKS, FOUND_LINKS, DUPLICATES)  # older results lack them
 
 
 def written_by(stage: str) -> tuple[str, ...]:

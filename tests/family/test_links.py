@@ -1,68 +1,15 @@
 """Checking and finding links, in simulated families whose parents are known."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from simulated import origins
+from breeder import CHROMOSOMES, EACH, Breeder
 
 from charf.cohort.likelihoods import LIKELIHOOD
 from charf.cohort.markers import Cohort
 from charf.cohort.source import MatrixSource
-from charf.family.links import check_links
+from charf.family.links import check_links, find_duplicates
 from charf.family.links.survey import Survey, draws
 from charf.family.links.trios import Judge, descent, sharing
-
-CHROMOSOMES, EACH = 12, 100
-
-
-class Breeder:
-    """Individuals are numbered as they are made."""
-
-    def __init__(self, ploidy=2, seed=0, each=EACH):
-        self.rng, self.ploidy, self.haplotypes, self.parents = np.random.default_rng(seed), ploidy, [], []
-        self.frequency, self.each = self.rng.uniform(0.1, 0.9, CHROMOSOMES * each), each
-        self.contigs = np.repeat(np.arange(1, CHROMOSOMES + 1).astype(str), each)
-
-    def add(self, haplotypes, parents=(-1, -1)):
-        self.haplotypes.append(np.array(haplotypes, np.int8))
-        self.parents.append(parents)
-        return len(self.parents) - 1
-
-    def founder(self, inbred=False):
-        drawn = self.rng.random((self.ploidy, len(self.frequency))) < self.frequency
-        return self.add(drawn[[0] * self.ploidy] if inbred else drawn)
-
-    def gamete(self, parent):
-        pairs = self.rng.permutation(self.haplotypes[parent]).reshape(-1, 2, len(self.frequency))
-        return [np.where(origins(self.rng, self.each, CHROMOSOMES, 1 / self.each).T.ravel(), *pair) for pair in pairs]
-
-    def cross(self, sire, dam):
-        return self.add(self.gamete(sire) + self.gamete(dam), (sire, dam))
-
-    def double(self, parent):
-        return self.add(self.gamete(parent) * 2, (parent, parent))
-
-    def herd(self, generations=2, sires=6, dams=20, size=100):
-        born = [self.founder() for _ in range(sires + dams)]
-        for _ in range(generations):
-            born = [self.cross(born[dam % sires], born[sires + dam]) for dam in self.rng.integers(dams, size=size)]
-        return np.array(self.parents)
-
-    def dosage(self, error=0.002):
-        dosage = np.sum(self.haplotypes, axis=1).T
-        return np.where(self.rng.random(dosage.shape) < error, self.rng.permuted(dosage, axis=1), dosage)
-
-    def links(self, dosage, parents=None, depth=0):
-        source = MatrixSource(dosage, self.ploidy, self.contigs[: len(dosage)], parents=parents)
-        if depth:
-            total = self.rng.poisson(depth, dosage.shape)
-            alt, read = self.rng.binomial(total, (dosage / self.ploidy).clip(0.005, 0.995)), source.read
-            reads = np.stack([total - alt, alt], axis=2).astype(np.uint8)
-            source.read = lambda start, stop: replace(
-                (calls := read(start, stop)), alleles=np.full_like(calls.alleles, -1), reads=reads[start:stop]
-            )
-        return check_links(Cohort(source), 0)
 
 
 def pairs(parents):
@@ -206,3 +153,15 @@ def test_the_kernel_sums_over_the_gametes(ploidy):
     )
     scores = Judge(survey, 0.01).scores(np.array([[0, 1, 2]]), [descent(0.3, 0.1, 0.6), sharing(0, 0, 1)])
     assert scores[0] == pytest.approx(np.log(expected).sum(axis=1), rel=1e-4)
+
+
+@pytest.mark.parametrize("ploidy", [1, 2, 3, 6])
+@pytest.mark.parametrize(("variants", "samples", "highest"), [(1, 2, 1), (400, 2, 0), (400, 3, 1), (400, 2, -1)])
+def test_next_to_no_data_is_no_fault(ploidy, variants, samples, highest):
+    dosage = np.random.default_rng(0).integers(-1, highest + 1, size=(variants, samples))
+    for sire in (-1, 1):
+        parents = np.full((samples, 2), -1)
+        parents[0, 0] = sire
+        cohort = Cohort(MatrixSource(dosage, ploidy, np.arange(variants) // 20 + 1, parents=parents))
+        assert len(check_links(cohort, 0).parents) == samples
+        assert len(find_duplicates(cohort, 0)) == 4

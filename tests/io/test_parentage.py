@@ -59,6 +59,7 @@ def table(head, row, unknown="0"):
         table("kid1,007,0\nkid1,Zoë,007\n", "{},{},{}\n"),
         "".join(f"founder{number}\n" for number in range(300)) + table("", "{},{},{}\n"),
         table("", "{},{},{}\n").encode("cp1252"),
+        table("", "{},{},{}\n").replace("ë", "e\N{COMBINING DIAERESIS}"),
         table("", "{}\t{}\t{}\n").encode("utf-16"),
         gzip.compress(table("", "{} {} {}\n").encode(), mtime=0),
     ],

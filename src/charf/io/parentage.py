@@ -1,6 +1,7 @@
 """Give a cohort's samples their parents, from a pedigree and from their .fam rows."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -100,6 +101,7 @@ def _by_spelling(numbers: Mapping[str, int]) -> dict[str, int]:
 def _spelling(name: str) -> str:
     """A name without what spreadsheets, code pages and PLINK change in it."""
     if not name.isascii():
+        name = unicodedata.normalize("NFKC", name)
         name = re.sub(r"[^\0-\x7f]+", "?", name) if re.search("[a-zA-Z0-9]", name) else name
     half = len(name) // 2
     if name[half : half + 1] == "_" and name[:half] == name[half + 1 :]:

@@ -20,7 +20,17 @@ if TYPE_CHECKING:
     from charf.io.store import Store
 
 FORMAT_VERSION = 1
-NAME_COLUMNS = ("sample", "contig", "id", "better_contig", "observed", "likely")
+NAME_COLUMNS = (
+    "sample",
+    "contig",
+    "id",
+    "better_contig",
+    "observed",
+    "likely",
+    "parent",
+    "likelier_parent",
+    "duplicate_of",
+)
 FORMULA_START = re.compile(r"\s*[=+\-@']")  # the apostrophe too, so that the guard can be undone
 
 

@@ -12,12 +12,15 @@ from charf.cohort.source import Genotypes
 from charf.cohort.spans import Layout, Span, cut_spans
 from charf.engine.executors import map_blocks
 from charf.engine.run import Run
+from charf.family.links import check_links
+from charf.family.links.sex import sex_chromosomes
 from charf.io.calls.final import final_calls
 from charf.io.result_tables import panel_facts, site_columns, write_facts, write_table
 from charf.io.summary import Summary
 from charf.kernels.calling import DOUBTFUL, FILLED, RECALLED, RETAINED
 from charf.probability import ratio
 from charf.quality import outliers
+from charf.quality.families import Mendel, write_families
 from charf.quality.regression import FLANK, alt_fractions, squared_errors, standardised, unexplained
 from charf.settings.stages import Certainty, ExportSettings
 
@@ -33,7 +36,9 @@ def write_quality(run: Run, certainty: Certainty, folder: Path) -> None:
     store = run.store
     size = max(FEWEST_VARIANTS, SPAN_CALLS // store.sample_count)
     spans = cut_spans(run.cohort.spans, size)
-    sites, sums = _measure(run, spans, certainty)
+    links = check_links(run.cohort, run.settings.seed)
+    mendel = Mendel(run.cohort, links.pedigree, list(sex_chromosomes(run.cohort))) if links.pedigree else None
+    sites, sums = _measure(run, spans, certainty, mendel)
     sites["misfit"], markers = outliers.misplaced_markers(run, spans, sites)
     sites["read_misfit"] = np.isin(np.arange(store.variant_count), run.fills.totals().misfits).astype(int)
     if store.has_panel:
@@ -49,6 +54,8 @@ def write_quality(run: Run, certainty: Certainty, folder: Path) -> None:
         "recalled_calls": sums["recalled"].astype(int),
     }
     totals = {name: float(amounts.sum()) for name, amounts in sums.items()}
+    mendelian = {name: sums[name].astype(int) for name in ("mendelian_errors", "mendelian_checks") if mendel}
+    samples |= mendelian
     of_reads = {}
     if store.has_reads:
         samples["depth"] = sums["reads"] / store.variant_count
@@ -65,6 +72,7 @@ def write_quality(run: Run, certainty: Certainty, folder: Path) -> None:
     write_table(samples, folder / results.SAMPLES)
     write_table(markers, folder / results.OUTLIER_MARKERS)
     write_table({name: column[misfits] for name, column in samples.items()}, folder / results.OUTLIER_SAMPLES)
+    families = write_families(store, links, run.settings.seed, folder)
     known, gaps, filled = (int(sums[name].sum()) for name in ("known", "gaps", "filled"))
     facts = {
         "samples": store.sample_count,
@@ -79,6 +87,7 @@ def write_quality(run: Run, certainty: Certainty, folder: Path) -> None:
         "promised_output_error": float(sums["output_errors"].sum()) / max(1, known + filled),
         "switch_error": run.switch_error,
         **of_reads,
+        "families": families | {name: int(counts.sum()) for name, counts in mendelian.items()},
         "input": Summary.of(store).notes(),
         "failed_samples": store.findings.failed_samples,
         "settings": asdict(run.settings) | Certainty.values(certainty),
@@ -90,9 +99,9 @@ def write_quality(run: Run, certainty: Certainty, folder: Path) -> None:
     write_facts(facts, store, folder / results.QUALITY_FACTS)
 
 
-def _measure(run: Run, spans: list[Span], certainty: Certainty) -> tuple[Columns, Columns]:
+def _measure(run: Run, spans: list[Span], certainty: Certainty, mendel: Mendel | None) -> tuple[Columns, Columns]:
     """The table of sites, and sums by sample, which are added in the order of the spans."""
-    store, task = run.store, partial(_measure_span, run, ExportSettings(**Certainty.values(certainty)))
+    store, task = run.store, partial(_measure_span, run, ExportSettings(**Certainty.values(certainty)), mendel)
     tables: list[Columns] = []
     sums: Columns = defaultdict(lambda: np.zeros(store.sample_count))
     for first in range(0, len(spans), step := GATHERED_SUMS // store.sample_count + 1):
@@ -104,7 +113,7 @@ def _measure(run: Run, spans: list[Span], certainty: Certainty) -> tuple[Columns
     return sites | {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}, sums
 
 
-def _measure_span(run: Run, settings: ExportSettings, span: Span) -> tuple[Columns, Columns]:
+def _measure_span(run: Run, settings: ExportSettings, mendel: Mendel | None, span: Span) -> tuple[Columns, Columns]:
     start, stop = span.with_halo(FLANK)
     core = slice(span.start - start, span.stop - start)
     calls, _ = final_calls(run.store, run.fills, start, stop, settings)
@@ -147,6 +156,10 @@ def _measure_span(run: Run, settings: ExportSettings, span: Span) -> tuple[Colum
     }
     if run.store.has_reads:
         sums["reads"], sums["output_heterozygous"] = given.depth.sum(axis=0), _heterozygous(run, given)
+    for name, mask in zip(
+        ("mendelian_errors", "mendelian_checks"), mendel.errors(span) if mendel else (), strict=False
+    ):
+        sites[name], sums[name] = np.count_nonzero(mask, axis=1), np.count_nonzero(mask, axis=0)
     return sites, {name: amount.astype(np.float32) for name, amount in sums.items()}
 
 

@@ -32,9 +32,7 @@ class ReportInputs:
                     f"{folder}: `charf {stages[0]}` and `charf {stage}` ran on different data. Run the older again."
                 )
             for name in tables:
-                if (
-                    name in (results.BY_DEPTH, results.BY_KIND) and not (folder / name).exists()
-                ):  # as in the results of 0.1.0
+                if name in results.SINCE_0_2 and not (folder / name).exists():
                     continue
                 try:
                     self._tables[name] = read_table(folder / name, SITE_COLUMNS if name == results.SITES else None)

@@ -147,6 +147,8 @@ def advice(inputs: ReportInputs) -> Iterator[Advice]:
             yield Advice(f"Drop {counted(count, 'site')} whose reads fit no genotypes, flagged READ_MISFIT.")
         if count := len(inputs[results.OUTLIER_SAMPLES]):
             yield Advice(f"Check {counted(count, 'sample')} with a poor fit to the cohort, listed below.")
+        if count := inputs.facts["quality"].get("families", {}).get("dropped"):
+            yield Advice(f"Check {counted(count, 'link')} of the pedigree that the genotypes contradict, listed below.")
         if count := inputs[results.OUTLIER_MARKERS]["better_position"].count():
             yield Advice(f"Drop or move {counted(count, 'marker')} with a much better fit elsewhere, listed below.")
     if count := inputs.facts.get("denoise", {}).get("suspect_calls", 0):

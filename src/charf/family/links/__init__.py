@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from charf.cohort.duplicates import MOST_DISCORDANT
+from charf.cohort.likelihoods import sure_dosage
 from charf.cohort.markers import Cohort
 from charf.cohort.pedigree import UNKNOWN, Pedigree, linking, renumbered
 from charf.cohort.spans import SHORT_CONTIG, Layout
 from charf.family.links.given import DIRECT, Verdicts
+from charf.family.links.pairs import Pairs
 from charf.family.links.search import MANY, SOME, find_parents
 from charf.family.links.sex import assign_columns, mend_columns, sex_chromosomes, sexes
 from charf.family.links.survey import Survey
-from charf.family.links.trios import Judge, trios_of
+from charf.family.links.trios import DEFAULT_ERROR, Judge, trios_of
+from charf.genotypes import MISSING
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,23 @@ def check_links(cohort: Cohort, seed: int) -> Links:
     needed = linking(whole, count, np.ones(len(whole), bool))
     pedigree = Pedigree(renumbered(whole, needed), doubled[needed])
     return Links(pedigree, given[:count], parents[:count], verdicts.doubt, verdicts.kind)
+
+
+def find_duplicates(cohort: Cohort, seed: int) -> tuple[np.ndarray, ...]:
+    """Samples, an earlier one that each repeats, and the certain calls at which the two were compared, and differ."""
+    sexed = list(sex_chromosomes(cohort))
+    survey = Survey.of(cohort, sexed, np.random.default_rng(seed))
+    pairs = Pairs.duplicates(Judge(survey, DEFAULT_ERROR[survey.has_doubt]), np.arange(cohort.sample_count))
+    both = np.unique(np.sort(np.column_stack([pairs.sample, pairs.relative]))[:, ::-1], axis=0)
+    later, earlier = both[np.unique(both[:, 0], return_index=True)[1]].T
+    own, other = (sure_dosage(survey.penalties[some].swapaxes(1, 2)) for some in (later, earlier))
+    compared = (own != MISSING) & (other != MISSING)
+    calls, discordant = compared.sum(axis=1), (compared & (own != other)).sum(axis=1)
+    # In a taxon with little diversity all are alike, and in one region many sibs or lines are.
+    heterozygous = (compared & (own % survey.ploidy > 0)).sum(axis=1)
+    kept = discordant <= 1 + np.maximum(MOST_DISCORDANT * calls / 3, 5 * MOST_DISCORDANT * heterozygous)
+    kept &= _chromosome_count(cohort, sexed) >= SOME or kept.sum() <= max(2, cohort.sample_count / 20)
+    return later[kept], earlier[kept], calls[kept], discordant[kept]
 
 
 def _chromosome_count(cohort: Cohort, left_out: list[int]) -> float:

@@ -47,9 +47,8 @@ class Verdicts:
         doubt[selfed] = doubt[selfed].max(axis=1, keepdims=True)
         # A sib that is listed as a parent seems to have given what the true one gave, who then looks wrong.
         offspring = np.bincount(pairs.ravel() % (len(parents) + 1))[pairs % (len(parents) + 1)]
-        is_sib = (
-            genotyped.all(axis=1)[:, None] & (parents[pairs] == pairs[:, ::-1, None]).any(axis=2) & (offspring <= 2)
-        )
+        is_sib = np.asarray((parents[pairs] == pairs[:, ::-1, None]).any(axis=2))
+        is_sib &= genotyped & genotyped[:, ::-1] & (offspring <= 2)
         doubt = np.where(is_sib, doubt.max(axis=1, keepdims=True), doubt * ~is_sib[:, ::-1])
 
         # An animal may be inbred, but not twice from one parent alone: only an inbred line stands for half of an F1.

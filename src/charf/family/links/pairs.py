@@ -47,7 +47,8 @@ class Pairs:
 
     @classmethod
     def duplicates(cls, judge: Judge, samples: np.ndarray) -> Self:
-        pairs = cls.of(judge, closest(judge, samples, samples, identical=True))
+        ways = (True, False) if judge.survey.has_doubt else (True,)  # a read or two do not tell a heterozygote
+        pairs = cls.of(judge, np.vstack([closest(judge, samples, samples, identical) for identical in ways]))
         return pairs[pairs.is_duplicate]
 
     def __getitem__(self, rows: np.ndarray) -> Self:
@@ -57,8 +58,7 @@ class Pairs:
 def closest(judge: Judge, samples: np.ndarray, pool: np.ndarray, identical: bool = False) -> np.ndarray:
     """Pairs of a sample and one of the few in the pool with whom it may share an allele everywhere, or both."""
     survey, count = judge.survey, DUPLICATES if identical else CLOSEST
-    by_genotype = identical and not survey.has_doubt  # a read or two do not tell a heterozygote
-    bits = survey.bits.take([3, 3, 4] if by_genotype else [0, 1, 2], axis=1)
+    bits = survey.bits.take([3, 3, 4] if identical else [0, 1, 2], axis=1)
     samples, pool = (some[survey.typed[some] >= FEWEST_CALLS] for some in (samples, pool))
     pool = pool[np.argsort(-survey.typed[pool], kind="stable")[:MOST_CANDIDATES]]
     theirs, found = np.ascontiguousarray(bits[pool].transpose(1, 2, 0)), np.full((len(samples), 3, count + 1), UNKNOWN)
@@ -68,8 +68,8 @@ def closest(judge: Judge, samples: np.ndarray, pool: np.ndarray, identical: bool
     place, opposing, compared = found.transpose(1, 0, 2)
     relative = np.append(pool, UNKNOWN)[place]
     kept = (relative != UNKNOWN) & (relative != samples[:, None])
-    if by_genotype:
-        kept &= opposing <= 1 + 3 * MOST_DISCORDANT * compared
+    if identical:
+        kept &= survey.has_doubt | (opposing <= 1 + 3 * MOST_DISCORDANT * compared)
     elif not survey.has_doubt and kept.any():
         first, last = survey.genotypes[:, 0], survey.genotypes[:, -1]
         by_chance = 2 * first @ last / np.square(first + last).sum()

@@ -34,6 +34,9 @@ def find_parents(judge: Judge, parents: np.ndarray, seeking: np.ndarray, chromos
     tried = np.vstack([closest(judge, seeking, pool) for pool in pools])
     pairs = search.candidates(tried)
     unlike = pairs.over_sib > 0
+    if np.count_nonzero(~unlike[pairs.exactness > 0]) > np.count_nonzero(unlike[pairs.exactness > 0]):
+        chromosomes = min(chromosomes, MANY - 1)  # so many sibs fit that the markers, however spread, are too few
+        search = replace(search, chromosomes=chromosomes)
     seeming = given + _offspring(pairs.relative[unlike & (pairs.exactness > 0)], count)
     if chromosomes < MANY and seeming.max() < LARGE_FAMILY:
         return parents
