@@ -62,7 +62,7 @@ def test_a_population_with_rare_variants_has_few_switch_errors():
 
 
 def learnt_switch(rate):
-    return run(hide(mosaics(150, 400, rate).sum(axis=2), 0.05)).rates.switch[1:-1]
+    return run(hide(mosaics(150, 400, rate).sum(axis=2), 0.05)).switch[1:]
 
 
 @pytest.mark.parametrize("rate", [0.003, 0.03])
@@ -80,7 +80,7 @@ def test_hotspots_are_learnt():
 def test_the_mismatch_rate_is_learnt_at_noisy_markers():
     haplotypes, noisy = mosaics(150, 400, 0.002), np.arange(400) % 20 == 10
     haplotypes ^= np.random.default_rng(1).random(haplotypes.shape) < 0.1 * noisy[:, None, None]
-    mismatch = run(hide(haplotypes.sum(axis=2), 0.05)).rates.mismatch
+    mismatch = run(hide(haplotypes.sum(axis=2), 0.05)).mismatch
     assert mismatch[noisy].mean() > 0.008 and mismatch[~noisy].mean() < 0.001
 
 
@@ -97,7 +97,7 @@ def test_a_sample_is_inbred_if_it_has_few_of_the_expected_heterozygotes(kept, in
 def switch_with(centimorgans, rate):
     block = block_of(hide(mosaics(40, 400, rate).sum(axis=2), 0.05))
     block = replace(block, sites=replace(block.sites, centimorgans=centimorgans))
-    return phase(block, np.zeros(40, bool), ROUNDS, SWEEPS, np.random.default_rng(0)).rates.switch[:-1]
+    return phase(block, np.zeros(40, bool), ROUNDS, SWEEPS, np.random.default_rng(0)).switch
 
 
 def test_a_map_sharpens_the_hotspots_and_a_wrong_one_fades():
@@ -141,5 +141,5 @@ def test_clusters_find_the_founders(inbreds):
     haplotypes[:, :inbreds, 1] = haplotypes[:, :inbreds, 0]
     given, rng = hide(haplotypes.sum(axis=2), 0.1), np.random.default_rng(0)
     phased = phase(block_of(given), np.zeros(100, bool), ROUNDS, SWEEPS, rng, pools=Pooling(16, 2, 16, 2))
-    assert gap_errors(phased.pooled, haplotypes, given) < 0.04
-    assert (phased.pooled != phased.summaries[:, SHARP]).mean() > 0.8
+    assert gap_errors(phased.summaries[:, -1], haplotypes, given) < 0.04
+    assert (phased.summaries[:, -1] != phased.summaries[:, SHARP]).mean() > 0.8

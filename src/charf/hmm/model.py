@@ -4,7 +4,7 @@ Alleles stay probabilities throughout. Rounded or sampled ones would be copied b
 they looked certain.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,12 +37,26 @@ class Rounds:
 
 @dataclass(frozen=True)
 class Phased:
-    summaries: np.ndarray  # as in `Posterior`, of the missing calls
-    pooled: np.ndarray | None  # one more of them, from clusters
+    summaries: np.ndarray  # as in `Posterior`, of the missing calls; then that of the clusters, if any
     rows: np.ndarray  # the row of each missing call, in the order of `np.nonzero`
     alleles: np.ndarray  # uint8, samples x 2 x markers, as the kernels hold them
     inbred: np.ndarray  # per sample
-    rates: LearntRates
+    switch: np.ndarray  # per marker, as learnt
+    mismatch: np.ndarray
+
+
+def average(results: Iterable[tuple[Phased, np.ndarray]], missing: np.ndarray) -> Phased:
+    """Of runs with the markers in other orders, which are given. The haplotypes are those of the last."""
+    place, summaries, count = missing.cumsum(dtype=np.uint32).reshape(missing.shape) - 1, np.zeros(0, np.float32), 0
+    for phased, order in results:
+        summaries = summaries if count else np.zeros_like(phased.summaries)
+        summaries[place[order][missing[order]]] += phased.summaries[phased.rows]
+        count, back = count + 1, np.argsort(order)
+    summaries /= count
+    rates = phased.switch[back], phased.mismatch[back]
+    return Phased(
+        summaries, np.arange(len(summaries), dtype=np.uint32), phased.alleles[..., back], phased.inbred, *rates
+    )
 
 
 def phase(
@@ -59,6 +73,8 @@ def phase(
     alleles, keys = emission.first_guess(rng)
     missing, inbred, markers = emission.missing, emission.copies == 1, len(block.dosage)
     model = LiStephens(CohortPbwt(alleles, keys, emission.copies, ~sparse), emission, rates, alleles, missing, rng)
+    if pools:
+        model.summaries = np.zeros((len(model.summaries), SUMMARIES + 1, 2), np.float32)
     # Inbreds skip the costly pairs of states, so they can afford more of them.
     states = rounds.states * (2 if inbred[~sparse].mean() > 0.5 else 1)
     phases = []
@@ -68,14 +84,13 @@ def phase(
     if sparse.any():
         used = (np.arange(2) < emission.copies[:, None]) & ~sparse[:, None]
         _copy_sparse(model, np.flatnonzero(sparse), DenseHaplotypes(phases, used, emission.frequency, rates, sweeps))
-    pooled = None
     if pools:
-        pooled = model.summaries[:, SHARP].copy()
+        model.summaries[:, SUMMARIES] = model.summaries[:, SHARP]
         covered, genotypes = pooling.predict(phases, emission, ~sparse, rates, pools, rng)
-        pooled[covered] = genotypes @ np.array([[0, 0], [1, 0], [2, 1]], np.float32)
+        model.summaries[covered, SUMMARIES] = genotypes @ np.array([[0, 0], [1, 0], [2, 1]], np.float32)
     gap_markers = np.broadcast_to(np.arange(markers, dtype=np.min_scalar_type(markers)), missing.shape)
     rows = np.argsort(gap_markers[missing], kind="stable").astype(np.uint32)
-    return Phased(model.summaries, pooled, rows, alleles[:, :, :markers], inbred, rates)
+    return Phased(model.summaries, rows, alleles[:, :, :markers], inbred, rates.switch[:-1], rates.mismatch)
 
 
 def _copy_sparse(model: "LiStephens", samples: np.ndarray, donors: DenseHaplotypes) -> None:
@@ -87,7 +102,7 @@ def _copy_sparse(model: "LiStephens", samples: np.ndarray, donors: DenseHaplotyp
         alleles, summary = donors.copy(calls, emission.copies[sample] == 1, seed + (int(sample) << 36))
         emission.combine(np.array([sample]), alleles[None], model.alleles[sample : sample + 1])
         summaries = model.summaries[model.first_row[sample] : model.first_row[sample + 1]]
-        summaries[:, :-1], summaries[:, -1] = summary.T[gaps, None], (2, 1)
+        summaries[:], summaries[:, SUMMARIES - 1] = summary.T[gaps, None], (2, 1)
 
     spread(copy, samples)
 

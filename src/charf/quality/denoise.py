@@ -35,7 +35,7 @@ from charf.quality.discordance import Discordance, examine
 # Of each other dosage, while the method runs. The list goes by the rates of errors that are then found.
 ERROR_PENALTY, SUSPECT_PENALTY = 26 * PER_PHRED, 14 * PER_PHRED
 SUSPECT = 0.15  # the probability of a call by a regression on its neighbours
-RIDGE = (64, 0.2)  # width and penalty
+RIDGE = ridge.Window(64, 0.2)
 HIGHEST_PROBABILITY = 0.02  # of a listed call
 LEAST_ERROR_PROBABILITY = 0.4  # a list gains most from calls down to about half of its precision
 
@@ -56,7 +56,7 @@ class _DoubtedCalls(_SureCalls):
         dosage, known = block.dosage, block.dosage != MISSING
         frequencies, estimates = genotype_frequencies(dosage, block.ploidy), ridge.Estimates(dosage, block.ploidy)
         estimates.fill_with_means(frequencies)
-        regressed = ridge.prior(ridge.predict(estimates, known, *RIDGE), frequencies, known)
+        regressed = ridge.prior(ridge.predict(estimates, known, RIDGE), frequencies, known)
         penalty = np.zeros(dosage.shape, np.uint8)
         penalty[known] = np.where(
             regressed[np.arange(len(regressed)), dosage[known]] < SUSPECT, SUSPECT_PENALTY, ERROR_PENALTY

@@ -77,13 +77,21 @@ def test_a_sparse_chip_is_filled_from_a_dense_one():
 
 
 @pytest.mark.parametrize("said_to_be_mapped", [False, True])
-def test_markers_in_no_order_are_filled_without_haplotypes(said_to_be_mapped):
+def test_markers_in_no_order_are_filled_along_a_drawn_map(said_to_be_mapped):
     truth = np.random.default_rng(0).permutation(biparental(150, 600, recombination=0.04, inbred=False))
     given = hide(truth, 0.1)
     cohort = cohort_of(given, position=np.arange(600) * said_to_be_mapped)
     model = fit(cohort, MethodSettings("blend-fast"))
     assert error_rate(truth, given, predict_missing(cohort, model)) < 0.15
-    assert [ensemble.models.rounds for ensemble in model.ensembles.values()] == [None]
+    assert [ensemble.models.orders for ensemble in model.ensembles.values()] == [1]
+
+
+@pytest.mark.parametrize(("size", "shuffled", "most"), [(1, False, 1.3), (8, False, 1.3), (8, True, 3.5)])
+def test_linked_scaffolds_are_nearly_as_good_as_their_chromosome(size, shuffled, most):
+    truth = pedigree(12, 100, 400)
+    given, scaffold = hide(truth, 0.1), np.arange(400) // size
+    order = np.argsort(np.random.default_rng(0).permutation(400)[scaffold * shuffled], kind="stable")
+    assert error_of(truth[order], given[order], contig=scaffold) < most * error_of(truth, given)
 
 
 def test_short_scaffolds_are_pooled(outbred):

@@ -4,7 +4,11 @@ from simulated import biparental, hide, origins
 
 from charf.methods.common import ld
 from charf.methods.common.factors import refine_factors
-from charf.methods.common.ld import linked_partners, strongest_partners
+from charf.methods.common.ld import best_partners, co_inheritance, strongest_partners
+
+
+def linked_partners(dosage, count):
+    return best_partners(co_inheritance(dosage), len(dosage), count)
 
 
 @pytest.mark.parametrize("near", [0, 5])

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from charf.cohort.block import Block
+from charf.cohort.block import Block, Sites
 from charf.cohort.frequencies import Frequencies
 from charf.cohort.likelihoods import LIKELIHOOD
 from charf.cohort.spans import Layout
@@ -15,18 +15,21 @@ from charf.hmm.clusters import Fits
 from charf.hmm.pooling import Pooling
 from charf.hmm.sparse import Sweeps
 from charf.kernels.hmm.alleles import CERTAIN
+from charf.kernels.hmm.haploid import SUMMARIES
 from charf.methods.blend import forest
 from charf.methods.common import ridge
 from charf.methods.common.folds import in_folds
-from charf.methods.common.ld import Partners, linked_partners, strongest_partners
+from charf.methods.common.ld import Partners, best_partners, co_inheritance, strongest_partners
+from charf.methods.common.marker_order import as_one_contig, draw_order
 from charf.methods.mode import genotype_frequencies
 from charf.probability import normalised
 
 FLOOR = np.float32(1e-4)
 LOG_SCALE = 4  # brings log probabilities to the size of the other features
+FOREST = 1  # its place among the base models
 HET_REACHES = (4, 16, 64)  # markers to each side
 FOREST_FOLDS = 3
-REFILLS = 2  # of the gaps by ridge regression, where there are no haplotypes
+REFILLS, TAPERED_REFILLS = 2, 8  # of the gaps by ridge regression, where there are no haplotypes
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,16 @@ class BaseModels:
     rounds: tuple[model.Rounds, Sweeps] | None  # for dense and for sparse samples; None skips the haplotypes
     trees: int  # per marker, on genotypes
     haplotype_trees: int
-    ridges: tuple[tuple[int, float], ...]  # width and penalty
+    ridges: tuple[ridge.Window, ...]  # the first refills the gaps, where there are no haplotypes
     reads: bool = False  # whether a call's own evidence is among the features
     clusters: Fits | None = None
     pooling: Pooling | None = None
+    orders: int = 0  # linkage maps that are drawn for the haplotypes; without any, the markers keep their order
+
+    @property
+    def copying(self) -> int:
+        """Which feature is the log probability from the haplotypes."""
+        return FOREST + bool(self.trees) + len(self.ridges)
 
     def prior(self) -> np.ndarray:
         """The stacker's weights before it has seen a call, in the order of `BasePredictions.features`."""
@@ -65,10 +74,12 @@ class BasePredictions:
             self.frequencies = genotype_frequencies(dosage, ploidy)
         else:
             self._guess_from_reads(missing, rng)
-        partners, flank = self._find_partners(sparse)
+        typed = self.guess[:, ~sparse] if sparse.any() else self.guess
+        self.linkage = co_inheritance(typed) if models.orders or models.layout is Layout.UNMAPPED else None
+        partners, flank = self._find_partners(typed)
         self.forest = partial(forest.predict, partners=partners, flank=flank, rng=rng)
         if models.rounds:
-            self.phased = model.phase(block, sparse, *models.rounds, rng, self.guess, models.pooling)
+            self.phased = self._phase(sparse, rng)
             self.haplotype_forest = self._predict_haplotype_forest(sparse, rng)
             if block.likelihood is not None and not models.clusters:
                 total, both = self.phased.summaries[self.phased.rows, 0].T
@@ -102,7 +113,7 @@ class BasePredictions:
         in_doubt, prior = block.in_doubt(), self.frequencies.repeat(np.count_nonzero(missing, axis=1), axis=0)
         self._estimate(missing, prior, in_doubt)
         for _ in range(0 if self.models.rounds else REFILLS):
-            predicted = ridge.predict(self.estimates, missing, *self.models.ridges[0])
+            predicted = ridge.predict(self.estimates, missing, self.models.ridges[0])
             self._estimate(missing, ridge.prior(predicted, self.frequencies, missing), in_doubt)
 
     def _estimate(self, missing: np.ndarray, prior: np.ndarray, guessed: np.ndarray) -> None:
@@ -111,11 +122,29 @@ class BasePredictions:
         self.estimates.fill(missing, posterior @ np.arange(self.block.ploidy + 1, dtype=np.float32))
         self.guess[guessed] = posterior.argmax(axis=1)[guessed[missing]]
 
-    def _find_partners(self, sparse: np.ndarray) -> tuple[Partners, int]:
+    def _phase(self, sparse: np.ndarray, rng: np.random.Generator) -> model.Phased:
+        block, models, markers = self.block, self.models, np.arange(len(self.guess))
+        is_mapped = models.layout is not Layout.UNMAPPED
+
+        def along(order: np.ndarray | slice, sites: Sites) -> model.Phased:
+            assert models.rounds
+            likelihood = None if block.likelihood is None else block.likelihood[order]
+            ordered = Block(block.span, sites, block.samples, 2, block.dosage[order], likelihood=likelihood)
+            return model.phase(ordered, sparse, *models.rounds, rng, self.guess[order], models.pooling)
+
+        if not (models.orders and self.linkage):
+            is_joined = models.layout is Layout.CHROMOSOME and block.span.layout is Layout.SCAFFOLDS
+            return along(slice(None), as_one_contig(block.sites, markers, True) if is_joined else block.sites)
+        scaffold = block.sites.contig if is_mapped else block.sites.variant
+        orders = (draw_order(self.linkage, scaffold, rng) for _ in range(models.orders))
+        return model.average(
+            ((along(order, as_one_contig(block.sites, order, is_mapped)), order) for order in orders), block.dosage < 0
+        )
+
+    def _find_partners(self, dosage: np.ndarray) -> tuple[Partners, int]:
         """The markers that a marker's trees may split on: its partners, and so many to each side."""
-        dosage = self.guess[:, ~sparse] if sparse.any() else self.guess
-        if self.models.layout is Layout.UNMAPPED:
-            return linked_partners(dosage, 48), 0
+        if self.linkage and self.models.layout is Layout.UNMAPPED:
+            return best_partners(self.linkage, len(dosage), 48), 0
         if self.models.layout is Layout.SCAFFOLDS:
             return strongest_partners(dosage, 100, near=4), 4
         flank = 32 if self.block.ploidy == 2 else 12
@@ -155,9 +184,9 @@ class BasePredictions:
             estimates.fill(missing, self.phased.summaries[self.phased.rows, 0, 0])
         elif self.block.likelihood is None:
             estimates.fill_with_means(self.frequencies)
-            for _ in range(REFILLS):
-                estimates.fill(missing, ridge.predict(estimates, missing, *models.ridges[0])[:, 0])
-        return [ridge.predict(estimates, self.targets, *shape) for shape in models.ridges]
+            for _ in range(TAPERED_REFILLS if models.ridges[0].taper else REFILLS):
+                estimates.fill(missing, ridge.predict(estimates, missing, models.ridges[0])[:, 0])
+        return [ridge.predict(estimates, self.targets, shape) for shape in models.ridges]
 
     def samples(self, calls: np.ndarray) -> np.ndarray:
         return self.flat[calls] % self.targets.shape[1]
@@ -181,16 +210,15 @@ class BasePredictions:
             probabilities.append(ridge.around(prediction, self.block.ploidy))
             context += [np.abs(copies - prediction[:, 0]), np.sqrt(prediction[:, 1])]
         if self.models.rounds:
-            *means, called_share = self.phased.summaries[self.summary_rows[calls]].transpose(1, 2, 0)
-            if self.phased.pooled is not None:
-                means.append(self.phased.pooled[self.summary_rows[calls]].T)
+            means = list(self.phased.summaries[self.summary_rows[calls]].transpose(1, 2, 0))
+            called_share = means.pop(SUMMARIES - 1)
             first, second = self.haplotype_forest[calls].T
             inbred = self.phased.inbred[sample]
             probabilities += [
                 _genotype_probabilities(total, both, inbred)
                 for total, both in (*means, (first + second, first * second))
             ]
-            context += [*called_share, inbred, np.sqrt(self.phased.rates.mismatch[marker]) * 4]
+            context += [*called_share, inbred, np.sqrt(self.phased.mismatch[marker]) * 4]
         if self.models.clusters:
             probabilities += list(self.clusters[sample, marker].transpose(1, 2, 0))
             context += [het * self.site.outbred[sample]]

@@ -1,12 +1,12 @@
 """The default method: haplotypes, forests and ridge regressions, weighed by how they do on the cohort's known calls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from charf.cohort.block import Block
-from charf.cohort.frequencies import Frequencies
+from charf.cohort.frequencies import Frequencies, with_drawn_calls
 from charf.cohort.markers import Cohort
 from charf.cohort.reads.model import Library
 from charf.cohort.spans import Layout, Span, sample_spans
@@ -14,10 +14,11 @@ from charf.cores import spread
 from charf.hmm import clusters
 from charf.methods import MethodSettings
 from charf.methods.blend import stacker
-from charf.methods.blend.effort import FAST, FULL, Effort, choose_models
-from charf.methods.blend.features import BaseModels, BasePredictions
-from charf.methods.blend.training import calibration_calls, on_sparse_chips, training_set
+from charf.methods.blend.effort import FAST, FULL, Effort, choose_models, measure_doubt
+from charf.methods.blend.features import FOREST, LOG_SCALE, BaseModels, BasePredictions
+from charf.methods.blend.training import TrainingSet, calibration_calls, on_sparse_chips, training_set
 from charf.methods.common.calibration import Labels, fit_temperature
+from charf.methods.common.marker_order import follow_each_other
 from charf.methods.interface import Prediction, WeighsReads
 from charf.methods.mode import Mode
 
@@ -26,6 +27,11 @@ TRAINING_SHARE = 0.05  # of a large cohort
 CALIBRATION_TOLERANCE = 3  # standard errors; within it, a block's few calibration calls would only add noise
 LIBRARY_CALLS, LIBRARY_VARIANTS = 400_000, (300, 2_000)
 WEAK = 0.45  # of the Brier score of the genotype frequencies: above it, the markers' order may be no help
+ASTRAY = 1.5  # so too if the haplotypes make so many times the errors of another base model
+NEEDLESS = 1.5  # times the haplotypes' errors: a forest on genotypes that makes more adds nothing to them
+FEW_ERRORS = 20  # beyond either
+GLIMPSE_VARIANTS = 2_000
+LEAST_LINKED = 0.3  # the share of markers that follow another on their scaffold
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Ensemble:
     dense: stacker.Stacker
     sparse: stacker.Stacker
     loss: float  # on calls that the stacker had not seen, relative to that of the genotype frequencies
+    trusts_the_order: bool
 
 
 @dataclass(frozen=True)
@@ -80,25 +87,38 @@ def fit_fast(cohort: Cohort, settings: MethodSettings) -> Blend:
 def _fit(cohort: Cohort, effort: Effort, seed: int) -> Blend:
     total = sum(map(len, cohort.spans))
     calls = np.clip(TRAINING_SHARE * total * cohort.sample_count, effort.training_calls, 4 * effort.training_calls)
-    ensembles, library = {}, _learn_library(cohort, seed)
+    by_layout = {layout: spans for layout in Layout if (spans := [s for s in cohort.spans if s.layout is layout])}
+    doubts, ensembles, library = {layout: measure_doubt(cohort, spans) for layout, spans in by_layout.items()}, {}, None
+    if (
+        Layout.CHROMOSOME in doubts
+        and choose_models(cohort, Layout.CHROMOSOME, FAST, doubts[Layout.CHROMOSOME]).clusters
+    ):
+        library = _learn_library(cohort, by_layout[Layout.CHROMOSOME], seed)
     cohort = cohort.with_library(library)
-    for layout in Layout:
-        if spans := [span for span in cohort.spans if span.layout is layout]:
-            share = int(calls * max(0.2, sum(map(len, spans)) / total))
-            ensemble = _learn_ensemble(cohort, spans, layout, effort, share, seed)
-            if layout is not Layout.UNMAPPED and (ensemble is None or ensemble.loss > WEAK):
-                rivals = [ensemble, _learn_ensemble(cohort, spans, Layout.UNMAPPED, effort, share, seed)]
-                ensemble = min(filter(None, rivals), key=lambda rival: rival.loss, default=None)
-            if ensemble:
-                ensembles[layout] = ensemble
+    for layout, spans in by_layout.items():
+        share, rivals = int(calls * max(0.2, sum(map(len, spans)) / total)), []
+        for taken in dict.fromkeys([_apparent_layout(cohort, spans, layout), Layout.UNMAPPED]):
+            models = choose_models(cohort, taken, effort, doubts[layout])
+            if ensemble := _learn_ensemble(cohort, spans, models, share, effort.halo, seed):
+                rivals.append(ensemble)
+                ensembles[layout] = min(rivals, key=lambda rival: rival.loss)
+                if ensemble.trusts_the_order:
+                    break
     return Blend(ensembles, effort.halo, seed, library)
 
 
-def _learn_library(cohort: Cohort, seed: int) -> Library | None:
+def _apparent_layout(cohort: Cohort, spans: Sequence[Span], layout: Layout) -> Layout:
+    """Scaffolds in the genome's order are as good as a chromosome, and those of one marker in none as no map."""
+    if layout is not Layout.SCAFFOLDS:
+        return layout
+    block = cohort.read(next(iter(sample_spans(spans, GLIMPSE_VARIANTS, GLIMPSE_VARIANTS))))
+    if follow_each_other(with_drawn_calls(block, block.rng(0)).dosage, block.sites.contig):
+        return Layout.CHROMOSOME
+    return layout if np.mean(np.diff(block.sites.contig, prepend=-1) == 0) > LEAST_LINKED else Layout.UNMAPPED
+
+
+def _learn_library(cohort: Cohort, spans: Sequence[Span], seed: int) -> Library:
     """The stacker learns from withheld reads, and would take any read errors that it does not know of for its own."""
-    spans = [span for span in cohort.spans if span.layout is Layout.CHROMOSOME]
-    if not spans or not choose_models(cohort, spans, Layout.CHROMOSOME, FAST).clusters:
-        return None
     variants, counts, priors = int(np.clip(LIBRARY_CALLS // cohort.sample_count, *LIBRARY_VARIANTS)), [], []
     for span in sample_spans(spans, variants, variants):
         block = cohort.read(span)
@@ -110,11 +130,18 @@ def _learn_library(cohort: Cohort, seed: int) -> Library | None:
 
 
 def _learn_ensemble(
-    cohort: Cohort, spans: Sequence[Span], layout: Layout, effort: Effort, calls: int, seed: int
+    cohort: Cohort, spans: Sequence[Span], models: BaseModels, calls: int, halo: int, seed: int
 ) -> Ensemble | None:
     """None if the base models do not clearly beat the genotype frequencies."""
-    models = choose_models(cohort, spans, layout, effort)
-    (features, labels), of_sparse = training_set(cohort, spans, models, calls, effort.halo, seed)
+    sets, astray = training_set(cohort, spans, models, calls, halo, seed), False
+    if models.rounds and not models.reads:
+        copying, *others = (_errors(sets[0], member) for member in range(models.copying, 0, -1))
+        astray = copying > ASTRAY * min(others) + FEW_ERRORS
+        if models.trees and models.layout is Layout.CHROMOSOME and others[-1] > NEEDLESS * copying + FEW_ERRORS:
+            forest = [FOREST, len(models.prior()) + FOREST]
+            sets = [TrainingSet(np.delete(features, forest, axis=2), labels) for features, labels in sets]
+            models = replace(models, trees=0)
+    (features, labels), of_sparse = sets
     prior, rng = models.prior(), np.random.default_rng(seed)
     dense, unseen = stacker.train(features, labels, prior, rng)
     plain = np.log(features[:, :, len(prior)])  # the first base model: the genotype frequencies
@@ -129,7 +156,12 @@ def _learn_ensemble(
     if not better:
         return None
     sparse = stacker.train(*of_sparse, prior, rng)[0] if of_sparse.labels.calls else dense
-    return Ensemble(models, dense, sparse, float(losses.sum() / plain_losses.sum()))
+    loss = float(losses.sum() / plain_losses.sum())
+    return Ensemble(models, dense, sparse, loss, loss <= WEAK and not astray)
+
+
+def _errors(examples: TrainingSet, member: int) -> float:
+    return float(examples.labels.errors(examples.features[:, :, member] * LOG_SCALE)[1].sum())
 
 
 def _clearly_positive(gains: np.ndarray, standard_errors: float) -> bool:

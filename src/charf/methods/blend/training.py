@@ -17,8 +17,9 @@ from charf.cores import spread
 from charf.genotypes import MISSING
 from charf.methods.blend.features import BaseModels, BasePredictions
 from charf.methods.common.calibration import Labels
+from charf.methods.mode import genotype_frequencies
 
-HIDDEN_SHARE = (0.06, 0.15)  # the larger only where known calls are too few for FEWEST_HIDDEN
+HIDDEN_SHARE = (0.1, 0.15)  # the larger only where known calls are too few for FEWEST_HIDDEN
 FEWEST_HIDDEN = 300
 THINNED_SHARE = 0.5  # of the calls in doubt; a few withheld reads teach less than a hidden call
 SEQUENCED = 0.01  # of a sample's calls are in doubt
@@ -27,6 +28,7 @@ CALIBRATION_CALLS_PER_GAP = 0.03
 MOST_CALIBRATION_CALLS = 10_000
 MOST_EXAMPLES = 150_000
 MOST_REPEATS = 4
+COMMON, FEWEST_COMMON = 0.05, 0.4  # of the calls that differ from their marker's mode; of the markers
 SPAN_VARIANTS = (300, 1_000)
 SPANS = 4
 PURPOSE = 7_002  # keeps these draws apart from those of anyone else who hides calls
@@ -40,14 +42,19 @@ class TrainingSet(NamedTuple):
 def training_set(
     cohort: Cohort, spans: Sequence[Span], models: BaseModels, calls: int, halo: int, seed: int
 ) -> list[TrainingSet]:
-    """Of dense and of sparse samples, from about `calls` calls of the spans, which may be used several times."""
+    """Of dense and of sparse samples, from the spans, which may be used several times.
+
+    About `calls` are at common markers, since rare ones have few errors to learn from.
+    """
     glimpse = cohort.read(next(iter(sample_spans(spans, SPAN_VARIANTS[0], SPAN_VARIANTS[0]))))
-    variants = max(SPAN_VARIANTS[0], calls // int(np.count_nonzero(~on_sparse_chips(glimpse))))
+    dense = glimpse.dosage[:, ~on_sparse_chips(glimpse)]
+    common = np.mean(genotype_frequencies(dense, glimpse.ploidy).max(axis=1) < 1 - COMMON)
+    variants = max(SPAN_VARIANTS[0], int(calls / dense.shape[1] / max(common, FEWEST_COMMON)))
     if models.layout is Layout.CHROMOSOME:
         chosen = sample_spans(spans, variants, int(np.clip(variants // SPANS, *SPAN_VARIANTS)))
     else:  # a marker's partners may lie anywhere in its span
         chosen, halo = sample_spans(spans, variants, variants, layouts=()), 0
-    repeats = int(np.clip(round(variants / sum(map(len, chosen))), 1, MOST_REPEATS))
+    repeats = int(np.clip(int(variants / sum(map(len, chosen))), 1, MOST_REPEATS))
     tasks = [(span, repeat) for span in chosen for repeat in range(repeats)]
 
     def run(task: tuple[Span, int]) -> list[TrainingSet]:

@@ -69,14 +69,16 @@ class Labels(NamedTuple):
 def fit_temperature(scores: np.ndarray, labels: Labels, tolerance: float = 0) -> float:
     """For log probabilities, genotypes x calls. It is held near 1 if errors are few.
 
-    It is 1 if the expected and the real errors already agree within `tolerance` standard errors.
+    It is 1 if the expected and the real errors already agree within `tolerance` standard errors. Just beyond that most
+    of the difference is still chance, and is left.
     """
     expected, real = labels.errors(scores)
-    if abs(np.sum(real - expected)) <= tolerance * np.sqrt(np.sum(expected * (1 - expected)) + 1):
+    excess, tolerated = np.sum(real - expected), tolerance * np.sqrt(np.sum(expected * (1 - expected)) + 1)
+    if abs(excess) <= tolerated:
         return 1.0
-    low, high = -HOTTEST, HOTTEST
+    low, high, left = -HOTTEST, HOTTEST, tolerated**2 / excess
     for _ in range(11):
         middle = (low + high) / 2
         expected, real = labels.errors(scores / np.float32(2**middle))
-        low, high = (middle, high) if np.sum(real - expected) > PRIOR_ERRORS * middle else (low, middle)
+        low, high = (middle, high) if np.sum(real - expected) > left + PRIOR_ERRORS * middle else (low, middle)
     return float(2 ** ((low + high) / 2))

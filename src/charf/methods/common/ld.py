@@ -15,6 +15,8 @@ FAMILY = 12  # a sample's nearest others, whose mean stands for its family's
 PAIRS = 6  # of those, how many it is compared with marker by marker
 SEGMENTS = 96  # about how many segments of a genome are inherited independently
 
+Score = Callable[[slice | np.ndarray, slice], np.ndarray]  # of some markers with some others
+
 
 @dataclass(frozen=True)
 class Partners:
@@ -31,19 +33,23 @@ def strongest_partners(
 
     Correlations are measured on at most `samples` evenly spaced samples.
     """
-    values = _unit_rows(centred(thinned(dosage, samples))[0])
-    return _search(lambda rows, columns: np.square(values[rows] @ values[columns].T), len(dosage), count, band, near)
+    return best_partners(_squared_correlation(thinned(dosage, samples)), len(dosage), count, band, near)
 
 
-def linked_partners(dosage: np.ndarray, count: int, *, near: int = 0, samples: int = 1024) -> Partners:
-    """Those that are inherited with it, for markers without a map. `r2` is then a score of about that scale.
+def _squared_correlation(dosage: np.ndarray) -> Score:
+    values = unit_rows(centred(dosage)[0])
+    return lambda rows, columns: np.square(values[rows] @ values[columns].T)
+
+
+def co_inheritance(dosage: np.ndarray, samples: int = 1024) -> Score:
+    """How much markers without a map are inherited together, on about the scale of r².
 
     Across families LD mostly shows who is related, and true linkage cancels out, since its phase differs between
     them. But two relatives who are alike at a marker are alike at its neighbours too, whatever the phase.
     """
     dosage = thinned(dosage, samples)
     if dosage.shape[1] <= 2 * FAMILY:
-        return strongest_partners(dosage, count, near=near)
+        return _squared_correlation(dosage)
     values, _ = centred(dosage)
     relatives = _relatives(values)
     family = np.zeros((len(relatives), len(relatives)), np.float32)
@@ -52,16 +58,13 @@ def linked_partners(dosage: np.ndarray, count: int, *, near: int = 0, samples: i
     factors = _sharing_factors(np.ascontiguousarray(within.T), relatives[:, :PAIRS])
     # Halfway to a cosine: a partner should lie near, and should also vary within many families.
     toward = factors / np.sqrt(np.linalg.norm(factors, axis=1, keepdims=True) + np.float32(1e-3))
-    within = _unit_rows(within)
+    within = unit_rows(within)
 
-    def score(rows: slice, columns: slice) -> np.ndarray:
-        return factors[rows] @ toward[columns].T + np.square(within[rows] @ within[columns].T)
-
-    return _search(score, len(dosage), count, None, near)
+    return lambda rows, columns: factors[rows] @ toward[columns].T + np.square(within[rows] @ within[columns].T)
 
 
 def _relatives(values: np.ndarray) -> np.ndarray:
-    by_sample = _unit_rows(values.T)
+    by_sample = unit_rows(values.T)
     similarity = by_sample @ by_sample.T
     np.fill_diagonal(similarity, -np.inf)
     return np.argsort(-similarity, axis=1, kind="stable")[:, :FAMILY]
@@ -81,13 +84,11 @@ def _sharing_factors(within: np.ndarray, relatives: np.ndarray) -> np.ndarray:
     return factors * np.sqrt(variances - np.float32(0.7) * variances[-1])
 
 
-def _unit_rows(values: np.ndarray) -> np.ndarray:
+def unit_rows(values: np.ndarray) -> np.ndarray:
     return values / np.sqrt(np.maximum(np.einsum("ij,ij->i", values, values), np.float32(1e-6)))[:, None]
 
 
-def _search(
-    score: Callable[[slice, slice], np.ndarray], markers: int, count: int, band: int | None, near: int
-) -> Partners:
+def best_partners(score: Score, markers: int, count: int, band: int | None = None, near: int = 0) -> Partners:
     partners = Partners(np.full((markers, count), -1, np.int32), np.zeros((markers, count), np.float32))
     reach = markers if band is None else band
 

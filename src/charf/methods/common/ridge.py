@@ -1,5 +1,7 @@
 """Ridge regression of each marker on the others in its window, with the sample's own row left out."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from charf.cores import spread
@@ -9,6 +11,14 @@ CHECKED_SAMPLES = 512
 LARGEST_INVERSE = 1024
 WINDOW_CALLS = 10_000_000  # at most, unless that leaves fewer than NARROWEST markers
 NARROWEST = 64
+RARE_VARIANCE = 0.02  # added to a marker's, so that one without any is penalised too
+
+
+@dataclass(frozen=True)
+class Window:
+    width: int
+    penalty: float  # relative to a window's total variance; with a `taper`, to each marker's
+    taper: float = 0  # the markers over which covariances are made to fall by a factor of e
 
 
 class Estimates:
@@ -27,12 +37,9 @@ class Estimates:
         self.fill(gaps, means.repeat(np.count_nonzero(gaps, axis=1)))
 
 
-def predict(estimates: Estimates, targets: np.ndarray, width: int, penalty: float) -> np.ndarray:
-    """Return targets x 2: the expected dosage, and the variance of the marker's errors on known calls.
-
-    `penalty` is relative to a window's total variance.
-    """
-    markers, samples = targets.shape
+def predict(estimates: Estimates, targets: np.ndarray, shape: Window) -> np.ndarray:
+    """Return targets x 2: the expected dosage, and the variance of the marker's errors on known calls."""
+    (markers, samples), width = targets.shape, shape.width
     if samples > LARGEST_INVERSE:
         width = min(width, LARGEST_INVERSE, max(NARROWEST, WINDOW_CALLS // samples))
     asked = np.flatnonzero(targets.any(axis=1))
@@ -45,7 +52,8 @@ def predict(estimates: Estimates, targets: np.ndarray, width: int, penalty: floa
         stop = min(start + step, asked[-1] + 1)
         first = max(0, min((start + stop - width) // 2, markers - width))
         window = estimates.values[first : first + width] * np.float32(1 / estimates.per_copy)
-        expected = leave_both_out(window, slice(start - first, stop - first), penalty)
+        rows = slice(start - first, stop - first)
+        expected = _tapered(window, rows, shape) if shape.taper else leave_both_out(window, rows, shape.penalty)
         checked = estimates.dosage[start:stop, some]
         errors = (expected[:, some] - checked) * (checked >= 0)
         variance = (np.einsum("ij,ij->i", errors, errors) + 0.5) / (np.count_nonzero(checked >= 0, axis=1) + 1)
@@ -65,6 +73,15 @@ def prior(prediction: np.ndarray, frequencies: np.ndarray, targets: np.ndarray) 
     """Those as targets x dosages, leaning to each marker's genotype frequencies: an inbred's 0.9 is no heterozygote."""
     shape = np.sqrt(frequencies).repeat(np.count_nonzero(targets, axis=1), axis=0)
     return normalised(around(prediction, frequencies.shape[1] - 1).T * shape + np.float32(1e-8))
+
+
+def _tapered(window: np.ndarray, rows: slice, shape: Window) -> np.ndarray:
+    """Far covariances are mostly noise. Here a call's own sample stays among the others."""
+    centred, index = window - window.mean(axis=1, keepdims=True), np.arange(len(window))
+    covariance = centred @ centred.T * np.exp(np.abs(index[:, None] - index) / -shape.taper, dtype=np.float32)
+    covariance[index, index] += shape.penalty * (covariance.diagonal() + RARE_VARIANCE * window.shape[1])
+    precision = np.linalg.inv(covariance)
+    return window[rows] - precision[rows] @ centred / precision.diagonal()[rows, None]
 
 
 def leave_both_out(window: np.ndarray, rows: slice, penalty: float) -> np.ndarray:
