@@ -103,6 +103,14 @@ class PanelWindow:
         return np.setdiff1d(np.arange(self.core.start, self.core.stop), self.typed)
 
 
+@dataclass(frozen=True)
+class PanelParents:
+    """By target."""
+
+    samples: np.ndarray  # x 2: the sire's and the dam's index among the panel's samples, or UNKNOWN
+    is_line: np.ndarray  # it was selfed or doubled from their F1, or from the one that is known
+
+
 def window_lengths(typed: int, centimorgans: float) -> tuple[int, int]:
     """The typed markers of a core and of each margin, on a contig with so many over so long a map.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Phase:
-    """Of the markers of a span and its halo. Which of a sample's haplotypes comes first is chance, span by span."""
+    """Of the markers of a span and its halo. Which of a sample's haplotypes comes first may be chance."""
 
     variant: np.ndarray  # per marker, its variant's index in the cohort
     allele: np.ndarray  # per marker, the allele that it counts
@@ -19,9 +19,10 @@ class Phase:
     # Per sample, within the span itself: the linked pairs of neighbouring heterozygotes, and the switches expected.
     pairs: np.ndarray
     switches: np.ndarray
+    sire_first: np.ndarray  # bool per sample: its first haplotype is known to be its sire's
 
     @classmethod
     def empty(cls) -> "Phase":
         """Of a span that needs no more than the input's phase."""
         none = np.empty(0, np.int64)
-        return cls(none, none, np.empty((0, 0), np.int8), np.empty((0, 0), bool), none, none)
+        return cls(none, none, np.empty((0, 0), np.int8), np.empty((0, 0), bool), none, none, none > 0)

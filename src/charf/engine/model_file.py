@@ -17,7 +17,7 @@ from charf.methods.interface import Model
 PACKAGES = ("charf.methods.", "charf.hmm.", "charf.cohort.")  # whose dataclasses and enums a model may hold
 
 
-def save_model(model: Model, key: str, path: Path) -> None:
+def save_model(model: Any, key: str, path: Path) -> None:
     with path.open("wb") as file:
         np.savez(file, **as_arrays(model, key))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from charf.cohort.block import Block
 from charf.cohort.markers import LIBRARY_CALLS, Cohort
-from charf.cohort.panel import PanelWindow, window_lengths
+from charf.cohort.panel import PanelParents, PanelWindow, window_lengths
 from charf.cohort.phase import Phase
 from charf.cohort.spans import BLOCK_VARIANTS, Layout, Span, contig_bounds, even_cuts
 from charf.engine.costs import Size
@@ -151,9 +151,11 @@ class Targets(Cohort):
         own = self.store.site_called[span.start : span.stop] & ~self.store.in_panel[span.start : span.stop]
         return bool(own.any()) and (self.store.has_reads or self.store.read(span.start, span.stop).gaps[own].any())
 
-    def fill(self, span: Span, model: Model, seed: int) -> tuple[Imputed, ImputedWindow]:
+    def fill(
+        self, span: Span, model: Model, seed: int, parents: PanelParents | None = None
+    ) -> tuple[Imputed, ImputedWindow]:
         """Of one of `windows`."""
-        in_panel, copying = self.store.in_panel, _Copying(self, span, seed)
+        in_panel, copying = self.store.in_panel, _Copying(self, span, seed, parents)
         parts = [_among(impute_span(self.fillable, copying, span), in_panel)]
         for own in self.own_spans:
             part = replace(own, start=max(own.start, span.start), stop=min(own.stop, span.stop))
@@ -222,6 +224,7 @@ class _Copying(WeighsReads):
     targets: Targets
     span: Span
     seed: int
+    parents: PanelParents | None = None
     imputed: ImputedWindow | None = None
 
     def __post_init__(self) -> None:
@@ -248,7 +251,7 @@ class _Copying(WeighsReads):
 
     def impute(self, block: Block) -> ImputedWindow:
         window, allele = self._window(block)
-        imputed = impute_window(block, window, self.seed)
+        imputed = impute_window(block, window, self.seed, self.parents)
         self.imputed = replace(imputed, phase=replace(imputed.phase, allele=allele))
         return self.imputed
 

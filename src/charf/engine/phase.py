@@ -67,7 +67,7 @@ def phase_span(cohort: Cohort, fills: Fills, span: Span, seed: int, model: Model
     wrong = (1 - np.abs(leads * np.roll(leads, 1)) * (1 - 2 * wrong_links)) / 2
     pairs, switches = (np.bincount(sample[counted], weights, len(het)) for weights in (None, wrong[counted]))
     lead = np.rint(LEAD_STEPS * lead.T).astype(np.int8, "C")
-    return Phase(sites.variant, markers.allele, lead, unlinked, pairs, switches)
+    return Phase(sites.variant, markers.allele, lead, unlinked, pairs, switches, np.zeros(len(het), bool))
 
 
 def _with_halo(source: GenotypeSource, span: Span) -> Genotypes:

@@ -2,6 +2,7 @@
 
 run.json          the input's fingerprint, the settings, what is phased, the version, the code's digest and their key
 model.npz         what the method learnt from the whole cohort
+parents.npz       with a panel, the targets' parents in it
 fills-KEY.zarr    finished blocks and windows; under its key, none can be taken for one of other input or settings
 """
 
@@ -13,15 +14,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from charf import __version__, methods
 from charf.cohort.markers import Cohort
+from charf.cohort.panel import PanelParents
 from charf.cohort.phase import Phase
 from charf.cohort.spans import Span
 from charf.engine.model_file import load_model, save_model
 from charf.engine.panel import Targets, is_kept, keep
+from charf.engine.panel_parents import panel_parents
 from charf.engine.phase import phase_span
 from charf.engine.predict import impute_span
 from charf.errors import CharfError, check_format
@@ -41,7 +45,8 @@ from charf.settings.stages import Imputation
 FORMAT_VERSION = 1
 RECORD = "run.json"
 MODEL = "model.npz"
-FITTED = (MODEL, "model.pickle", "fills-*.zarr")  # the pickle of 0.1.0 is removed, never read
+PARENTS = "parents.npz"
+FITTED = (MODEL, PARENTS, "model.pickle", "fills-*.zarr")  # the pickle of 0.1.0 is removed, never read
 
 
 class Run:
@@ -86,11 +91,18 @@ class Run:
 
     @functools.cached_property
     def model(self) -> Model:
+        return self._load(MODEL)
+
+    @functools.cached_property
+    def parents(self) -> PanelParents:
+        return self._load(PARENTS)
+
+    def _load(self, name: str) -> Any:
         self.require_same_code()
-        model = load_model(self.settings.method, self.key, self.folder / MODEL)
-        if model is None:
-            raise CharfError(f"{self.folder / MODEL} is missing or damaged. Run `charf fit` again.")
-        return model
+        fitted = load_model(self.settings.method, self.key, self.folder / name)
+        if fitted is None:
+            raise CharfError(f"{self.folder / name} is missing or damaged. Run `charf fit` again.")
+        return fitted
 
     def unfinished(self, part: int = 1, parts: int = 1) -> list[Span]:
         if self.code != CODE and self.fills.covers(0, self.store.variant_count):  # other code may cut other blocks
@@ -126,7 +138,7 @@ class Run:
 
     def fill(self, span: Span) -> None:
         if self.targets and span.start in self.targets.windows:
-            (fills, misfits), window = self.targets.fill(span, self.model, self.settings.seed)
+            (fills, misfits), window = self.targets.fill(span, self.model, self.settings.seed, self.parents)
             keep(window, self._window_file(span.start))
             self.fills.write(span.start, span.stop, fills, misfits, window.phase)
             return
@@ -157,6 +169,9 @@ def fit(
         check_outputs(outputs(folder), [*store_files(store), *inputs])
         with writing(folder):
             key = _start(folder, store, settings, PhaseScope.of(store, phase or store.has_panel))
+            if store.has_panel and load_model(settings.method, key, folder / PARENTS) is None:
+                with published(folder / PARENTS) as draft:
+                    save_model(panel_parents(store, settings.seed), key, draft)
             if load_model(settings.method, key, folder / MODEL) is None:
                 is_needed = not store.has_panel or any(map((targets := Targets(store)).needs_method, targets.own_spans))
                 model = fitted_model(Cohort(store), settings, store.has_reads) if is_needed else Mode()
@@ -224,7 +239,7 @@ def _fitted(folder: Path) -> list[Path]:
 def _is_damaged_run(folder: Path) -> bool:
     """Other programs write a run.json or a model too."""
     names = {path.name for path in folder.glob("[!.]*")}
-    return any(folder.glob("fills-*.zarr")) or (MODEL in names and names <= {RECORD, MODEL})
+    return any(folder.glob("fills-*.zarr")) or (MODEL in names and names <= {RECORD, MODEL, PARENTS})
 
 
 def _record(folder: Path) -> dict | None:

@@ -151,7 +151,7 @@ class FillStore:
                     group.save(PHASE_MARKER, np.column_stack([phase.variant, phase.allele]))
                     group.save(PHASE_LEAD, phase.lead)
                     group.save(PHASE_UNLINKED, np.packbits(phase.unlinked, axis=1))
-                    group.save(PHASE_SWITCHES, np.column_stack([phase.pairs, phase.switches]))
+                    group.save(PHASE_SWITCHES, np.column_stack([phase.pairs, phase.switches, phase.sire_first]))
                 group.save(FILL_FIRST, np.column_stack([first_call, fills.offset[first_call]]))
                 group.save(FILL_CALL, calls, narrowest)
                 group.save(
@@ -182,7 +182,8 @@ class FillStore:
             unlinked = np.unpackbits(group.read(PHASE_UNLINKED), axis=1, count=lead.shape[1]).view(bool)
             if not len(lead) == len(unlinked) == len(variant) == markers:
                 raise ValueError("the arrays disagree")
-            return Phase(variant, allele, lead, unlinked, *group.read(PHASE_SWITCHES).T)
+            pairs, switches, sire_first = group.read(PHASE_SWITCHES).T
+            return Phase(variant, allele, lead, unlinked, pairs, switches, sire_first > 0)
 
     def covers(self, start: int, stop: int) -> bool:
         if self._covering(start, stop) is None:

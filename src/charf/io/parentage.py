@@ -62,6 +62,13 @@ def parentage(samples: Sequence[str], fam: Mapping[str, str], given: PedigreeRow
     return Parentage(renumbered(parents, kept), [names[one] for one in np.flatnonzero(kept)[len(samples) :]])
 
 
+def find_names(names: Sequence[str], samples: Sequence[str]) -> np.ndarray:
+    """The index of each among the samples, by its name or else by its spelling, or UNKNOWN."""
+    exact = {name: index for index, name in enumerate(samples)}
+    spelt = _by_spelling(exact)
+    return np.array([exact.get(name, spelt.get(_spelling(name), UNKNOWN)) for name in names])
+
+
 def _identify(table: PedigreeRows, samples: Sequence[str], aliases: Mapping[str, int], by_spelling: bool) -> np.ndarray:
     """For each of the table's names its sample, or UNKNOWN, or -2 less the number of the name that it misspells."""
     number = np.full(len(table.number), UNKNOWN)

@@ -73,7 +73,7 @@ FILL_PROBABILITY = Array("probability", np.uint16, "genotypes", "in 60,000ths, c
 PHASE_MARKER = Array("marker", np.int64, "markers variant_allele", "its variant, and the allele that it counts")
 PHASE_LEAD = Array("lead", np.int8, "markers samples", "the first haplotype's lead in that allele")
 PHASE_UNLINKED = Array("unlinked", np.uint8, "markers sample_bits", "whether a phase set starts")
-PHASE_SWITCHES = Array("switches", np.float32, "samples pairs_switches", "linked pairs, and the switches expected")
+PHASE_SWITCHES = Array("switches", np.float32, "samples facts", "linked pairs, switches expected, sire first")
 
 
 class Group:

@@ -26,7 +26,7 @@ def perfect_phase(store, truth, first, last, rng, certainty):
     for sample, contig in np.ndindex(truth.shape[1], len(store.contigs)):
         unlinked[np.flatnonzero(lead[:, sample] * (store.variant_contig[variant] == contig))[:1], sample] = True
     pairs = np.full(truth.shape[1], 10)
-    return Phase(variant, markers.allele, lead.astype(np.int8), unlinked, pairs, pairs / 100)
+    return Phase(variant, markers.allele, lead.astype(np.int8), unlinked, pairs, pairs / 100, pairs < 0)
 
 
 def true_fills(store, truth, start, stop):

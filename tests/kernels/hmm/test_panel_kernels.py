@@ -8,6 +8,7 @@ from charf.hmm.panel.calibration import FIRST_GUESS, fit, weights_at
 from charf.hmm.panel.donors import UNITS, Copier, Donors
 from charf.hmm.panel.states import PanelStates, words_of
 from charf.kernels.hmm.panel.copying import calibrate
+from charf.kernels.hmm.panel.offspring import follow_parents
 from charf.kernels.hmm.panel.states import find_neighbours, score_haplotypes
 from charf.kernels.hmm.panel.sweep import ALLELES, ANCHOR, DRAWN, TAILS, Chain, Sums, Target, fold_homozygotes, sweep
 
@@ -78,6 +79,28 @@ def test_the_counted_switches_are_the_slope_of_the_likelihood():
     assert sums.events[3, 0] == pytest.approx(2 * SWITCH[3] * switched / whole, rel=1e-4)
 
 
+def test_an_offsprings_posterior_is_that_of_plain_matrices_over_pairs_of_states():
+    rng = np.random.default_rng(6)
+    first, second = (rng.integers(2, size=(5, count), dtype=np.uint8) for count in (2, 3))
+    emission, switch = rng.random((5, 2, 2), np.float32), np.column_stack([SWITCH, SWITCH**2])
+    moves = [np.kron((1 - few) * np.eye(2) + few / 2, (1 - many) * np.eye(3) + many / 3) for few, many in switch]
+    emitted = [emission[place][np.ix_(first[place], second[place])].ravel() for place in range(5)]
+    forward, backward = [np.ones(6)], [np.ones(6)]
+    for place in range(1, 5):
+        forward.append(forward[-1] * emitted[place - 1] @ moves[place])
+        backward.insert(0, moves[5 - place] @ (backward[0] * emitted[-place]))
+    exact, joint = (np.array(forward) * backward).reshape(5, 2, 3), np.empty((5, 2, 3), np.float32)
+    by_alleles, switches = follow_parents(first, second, emission, switch, joint)
+    np.testing.assert_allclose(joint / joint.sum((1, 2), keepdims=True), exact / exact.sum((1, 2), keepdims=True), 1e-5)
+    summed = np.einsum("pfs,pfa,psb->pab", joint, np.eye(2)[first], np.eye(2)[second])
+    np.testing.assert_allclose(by_alleles, summed, atol=1e-7)
+    jumps = [np.kron((1 - few) * np.eye(2) + few / 2, np.full((3, 3), many / 3)) for few, many in switch]
+    heads, tails = np.multiply(forward, emitted), np.multiply(backward, emitted)
+    assert switches == pytest.approx(
+        sum(heads[at - 1] @ jumps[at] @ tails[at] for at in range(1, 5)) / tails[0].sum(), 1e-4
+    )
+
+
 @pytest.fixture(scope="module")
 def minor_alleles():
     rng = np.random.default_rng(3)
@@ -124,7 +147,7 @@ def test_copied_alleles_are_the_donors_mean_between_each_samples_anchors(minor_a
     for anchors in map(np.array, ([0, 1, 2, 5, 6, 11, 12], [0, 12], [0, 3, 9, 10, 12])):
         posterior = rng.multinomial(UNITS // 4, rng.dirichlet([0.2] * 32, (len(anchors), 2))).astype(np.float32)
         states = rng.integers(700, size=(len(anchors), 32), dtype=np.int32)
-        parts.append(Donors.of(anchors, posterior, states, np.zeros(13), 1, 1_000))
+        parts.append(Donors.of(anchors, posterior, states, np.zeros(13), 1, np.zeros(2, bool), 1_000))
         nearness = np.array([np.interp(between, anchors, one) for one in np.eye(len(anchors))])
         exact.append(np.einsum("am,ahs,mas->hm", nearness, posterior / (UNITS // 4), minor_alleles[:, states]))
     copied, _ = Copier(haplotypes, between, FIRST_GUESS).means(Donors.concatenate(parts).around(between))
@@ -134,7 +157,8 @@ def test_copied_alleles_are_the_donors_mean_between_each_samples_anchors(minor_a
 @pytest.mark.parametrize(("most_entries", "anchors"), [(16_000, 100), (8_000, 100), (1_000, 25)])
 def test_lists_keep_within_their_room_and_to_their_whole_weight(most_entries, anchors):
     states = np.tile(np.arange(128, dtype=np.int32), (100, 1))
-    donors = Donors.of(np.arange(100), np.ones((100, 2, 128), np.float32), states, np.zeros(100), 1, most_entries)
+    lists = np.arange(100), np.ones((100, 2, 128), np.float32), states
+    donors = Donors.of(*lists, np.zeros(100), 1, np.zeros(2, bool), most_entries)
     assert len(donors.entries) <= most_entries
     assert (len(donors.anchors), *donors.anchors[[0, -1]]) == (anchors, 0, 99)
     assert (donors.entries & 255).sum() == 2 * anchors * UNITS

@@ -12,6 +12,7 @@ from charf.hmm.panel.states import words_of
 from charf.kernels.hmm.panel.copying import WORD_MARKERS, calibrate, copy_alleles, list_donors, pair_alleles
 
 UNITS = 80  # of weight in a list
+INHERITED = np.float32(0.9)  # how far a parent's alleles are taken as they are, without the strangers' calibration
 COARSE_UNITS = 4  # to which weights are rounded where room is short
 
 
@@ -25,6 +26,7 @@ class Donors:
     entries: np.ndarray
     autozygous: np.ndarray  # float16, samples x all anchors
     floors: np.ndarray  # float32 per sample, as in `calibrate`
+    inherited: np.ndarray  # bool per haplotype: it copies a parent
 
     @classmethod
     def of(
@@ -34,6 +36,7 @@ class Donors:
         donors: np.ndarray,
         autozygous: np.ndarray,
         floor: float,
+        inherited: np.ndarray,
         most_entries: int,
     ) -> Self:
         """Of one sample, from arrays as in `list_donors`. Lists that take too much room get coarser, and fewer."""
@@ -43,7 +46,7 @@ class Donors:
             kept = np.linspace(0, len(anchors) - 1, min(len(anchors), most_entries // (2 * steps))).astype(np.int64)
             anchors, lengths = anchors[kept], lengths[kept]
             count = list_donors(posterior[kept], donors[kept], steps, COARSE_UNITS, lengths, entries)
-        own = autozygous[None].astype(np.float16), np.array([floor], np.float32)
+        own = autozygous[None].astype(np.float16), np.array([floor], np.float32), inherited
         return cls(np.array([len(anchors)]), anchors.astype(np.int32), lengths, entries[:count], *own)
 
     @classmethod
@@ -80,5 +83,7 @@ class Copier:
     def copy(self, donors: Donors, out: np.ndarray, first: int) -> None:
         """Set the samples from `first` on in an array like that of `ImputedWindow.alleles`."""
         copied, autozygous = self.means(donors)
+        inherited = copied[donors.inherited]
         calibrate(copied, self.weights, donors.floors)
+        copied[donors.inherited] += INHERITED * (inherited.clip(max=1) - copied[donors.inherited])
         pair_alleles(copied, autozygous, self.flipped, first, out)

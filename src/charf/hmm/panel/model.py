@@ -6,9 +6,11 @@ import numpy as np
 
 from charf.cohort.likelihoods import certain_likelihood
 from charf.cohort.panel import PanelWindow
+from charf.cohort.pedigree import UNKNOWN
 from charf.cores import spread
 from charf.hmm.panel import calibration
 from charf.hmm.panel.donors import Copier, Donors
+from charf.hmm.panel.offspring import Offspring
 from charf.hmm.panel.rates import PanelRates, Places
 from charf.hmm.panel.states import STATES, PanelStates
 from charf.hmm.panel.target import Evidence, Sampler
@@ -43,15 +45,14 @@ class PanelModel:
                 self.states.sort(self.rates.distance)
 
     def sample(self, targets: Sequence[Evidence]) -> tuple[Donors, list[Sampler]]:
-        places, states = self.places, self.states
-        samplers = [Sampler(evidence, places, states, self.seed) for evidence in targets]
-        donors = []
-        for sampler in samplers:
-            posterior, rows = sampler.sample(), places.marker[places.anchors[sampler.anchors]] >> 3
+        samplers, donors = [], []
+        for evidence in targets:
+            kind = Sampler if max(evidence.descent[0]) == UNKNOWN else Offspring
+            samplers.append(sampler := kind(evidence, self.places, self.states, self.seed))
+            posterior, copied = sampler.sample()
             # A target that is nearer to the panel than its samples are to each other has fewer alleles of its own.
-            floor = min(1, sampler.switch_scale)
-            lists = sampler.anchors, posterior, sampler.donors[rows]
-            donors.append(Donors.of(*lists, sampler.autozygous, floor, self.most_entries))
+            own = sampler.autozygous, min(1.0, sampler.switch_scale), sampler.inherited
+            donors.append(Donors.of(sampler.anchors, posterior, copied, *own, self.most_entries))
         return Donors.concatenate(donors), samplers
 
     def calibrate(self, chips: np.ndarray) -> None:

@@ -29,6 +29,8 @@ class PanelRates:
         steps = np.abs(np.diff(cm if self.mapped and cm is not None else window.position, prepend=np.nan)[1:]) + 1e-9
         typical = np.mean(np.sort(steps)[: len(steps) - len(steps) // 100]) if len(steps) else 1
         self.coordinate = np.append(0, np.cumsum(steps / typical + EVEN_SHARE))  # of every marker of the window
+        centimorgans = cm if self.mapped and cm is not None else window.position / 1e6
+        self.morgans = np.abs(np.diff(centimorgans, prepend=centimorgans[0])).cumsum() / 100
         self.typed, self.spacing = typed, np.diff(self.coordinate[typed])
         self.frequency = window.haplotypes.minor_count[typed] / window.haplotypes.count
         self.rate = FIRST_SWITCHES * len(typed) / len(self.coordinate)
@@ -70,6 +72,7 @@ class Places:
 
     marker: np.ndarray  # int32: which typed marker each is, or lies before
     distance: np.ndarray  # in expected switches
+    morgans: np.ndarray  # without a map, a hundredth for each megabase
     mismatch: np.ndarray
     anchor: np.ndarray  # which anchor it is, or lies before
     typed: np.ndarray  # the place of each typed marker
@@ -102,8 +105,9 @@ class Places:
         between = np.searchsorted(used, below) + counted - below
         typed, anchors = place[:count], place[count:]
         anchor = np.searchsorted(anchors, np.arange(len(order))).clip(max=len(anchors) - 1)
-        mismatch = rates.mismatch[marker]
-        return cls(marker, distance[order], mismatch, anchor, typed, rates.frequency, anchors, due, between)
+        morgans = np.append(rates.morgans[rates.typed], np.interp(used, counted, rates.morgans))[order]
+        lengths, mismatch = (distance[order], np.maximum.accumulate(morgans)), rates.mismatch[marker]
+        return cls(marker, *lengths, mismatch, anchor, typed, rates.frequency, anchors, due, between)
 
     def kept(self, more: np.ndarray | float = 0) -> np.ndarray:
         """The anchors that are due if a target asks for so many `more` up to each, and the outermost."""

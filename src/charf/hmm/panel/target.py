@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from charf.cohort.pedigree import UNKNOWN
 from charf.hmm.panel.rates import FEWEST_SWITCHES, Places
 from charf.hmm.panel.states import PanelStates
 from charf.kernels.hmm.panel.sweep import (
@@ -55,10 +56,13 @@ class Evidence(NamedTuple):
     linked: np.ndarray  # bool: that order holds against the one before
     haploid: bool
     left_out: int = -1  # which sample of the panel it is
+    descent: tuple[tuple[int, ...], bool] = ((UNKNOWN, UNKNOWN), False)  # as in `PanelParents`
 
 
 class Sampler:
     """Its `target` has the haplotypes as they stand, and its `chain` the states and the steps that a sweep takes."""
+
+    inherited = np.zeros(2, bool)  # the haplotypes that copy a parent
 
     def __init__(self, evidence: Evidence, places: Places, states: PanelStates, seed: int) -> None:
         self.evidence, self.places, self.states, self.seed = evidence, places, states, seed
@@ -108,8 +112,8 @@ class Sampler:
             posterior *= np.interp(posterior.mean(), INBRED, (0, 1))
         return posterior
 
-    def sample(self) -> np.ndarray:
-        """The states' posterior, its `anchors` x 2 x states, on any scale."""
+    def sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """The states' posterior, its `anchors` x 2 x states, on any scale, and their donors there."""
         counts = (MATCHED_STATES if self.matchable else WEIGHED_STATES)[-1 if self.settled else 0 :]
         for number, count in enumerate(counts):
             if not (number and self.states.complete):
@@ -139,7 +143,7 @@ class Sampler:
                 self._sweep(SOFT, 2, posterior)
         self._sweep(LIKELIEST, 1, posterior)
         del self.chain  # which is large, while a batch's samplers are kept for their results
-        return posterior
+        return posterior, self.donors[self.places.marker[self.places.anchors[self.anchors]] >> 3]
 
     def _start(self) -> None:
         """Forget the open alleles."""

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from charf.cohort.block import Block
-from charf.cohort.panel import PanelWindow
+from charf.cohort.panel import PanelParents, PanelWindow
+from charf.cohort.pedigree import UNKNOWN
 from charf.cohort.phase import Phase
 from charf.cores import spread
 from charf.genotypes import MISSING
@@ -45,15 +46,16 @@ class ImputedWindow:
         return out
 
 
-def impute_window(block: Block, window: PanelWindow, seed: int) -> ImputedWindow:
+def impute_window(block: Block, window: PanelWindow, seed: int, parents: PanelParents | None = None) -> ImputedWindow:
     """`block` is diploid, and counts the panel's alleles wherever `window.typed` names a marker."""
-    targets = _Targets(block, window, seed)
+    targets = _Targets(block, window, seed, parents)
     batches = spread(targets.impute, range(0, block.dosage.shape[1], BATCH))
     het, lead = block.dosage == 1, targets.lead
     lead[het & (lead == 0)] = 1
     unlinked = np.zeros_like(het)
     unlinked[het.argmax(axis=0), np.arange(het.shape[1])] = het.any(axis=0)
-    phase = Phase(block.sites.variant, np.ones(len(lead), np.int64), lead, unlinked, targets.pairs, targets.switches)
+    by_sample = targets.pairs, targets.switches, targets.sire_first
+    phase = Phase(block.sites.variant, np.ones(len(lead), np.int64), lead, unlinked, *by_sample)
     model = targets.model
     return ImputedWindow(targets.probability, phase, window, model.places.between, model.calibration, tuple(batches))
 
@@ -61,7 +63,8 @@ def impute_window(block: Block, window: PanelWindow, seed: int) -> ImputedWindow
 class _Targets:
     """The results at the block's markers, which threads fill in by batches."""
 
-    def __init__(self, block: Block, window: PanelWindow, seed: int) -> None:
+    def __init__(self, block: Block, window: PanelWindow, seed: int, parents: PanelParents | None) -> None:
+        self.parents = parents
         self.block, missing, samples = block, block.dosage == MISSING, block.dosage.shape[1]
         self.shared = np.argsort(window.typed, kind="stable")[np.count_nonzero(window.typed < 0) :]
         typed = window.typed[self.shared] if len(self.shared) else np.zeros(1, np.int64)  # which then nobody has
@@ -78,6 +81,7 @@ class _Targets:
         self.probability = np.empty((by_batch.sum(dtype=np.int64), 3), np.float32)
         self.lead = np.zeros(missing.shape, np.int8)
         self.pairs, self.switches = np.zeros(samples, np.int64), np.zeros(samples)
+        self.sire_first = np.zeros(samples, bool)
         self.own = np.flatnonzero(window.typed < 0)
         self.own_frequencies = _frequencies(block, self.own)
 
@@ -87,7 +91,7 @@ class _Targets:
         likelihood = part.evidence(self.shared)
         likelihood[self.flipped] = likelihood[self.flipped, :, ::-1]
         targets = [self._evidence(part, index, likelihood[:, index].copy()) for index in range(len(samples))]
-        batch, samplers = self.model.sample(targets)
+        batch, samplers = self.model.sample(list(map(self._with_parents, targets, samples)))
         prior, lead = np.zeros((*part.dosage.shape, 3), np.float32), np.zeros(part.dosage.shape, np.float32)
         prior[self.own] = self.own_frequencies[:, None]
         if self.copier:
@@ -98,6 +102,7 @@ class _Targets:
             prior[gappy] = np.dstack([1 - first - second + both, first + second - 2 * both, both])
             lead[gappy] = (first - second) / (first + second - 2 * both + LEAST)
         for index, sampler in enumerate(samplers):
+            self.sire_first[samples[index]] = sampler.inherited.any()
             self._take_visited(sampler, samples[index], prior[:, index], lead[:, index])
         self.lead[:, samples.start : samples.stop] = np.sign(lead) * np.ceil(127 * np.minimum(1, np.abs(lead)))
         marker, column = np.nonzero(part.dosage == MISSING)
@@ -119,6 +124,15 @@ class _Targets:
                 linked[given[1:]] = np.diff(part.phase_set[self.shared[given], sample]) == 0
         # The ploidy is that of the window's middle, which a pseudoautosomal region at its end may not share.
         return Evidence(likelihood, order, linked, part.samples.ploidy[sample] == 1 and 1 not in dosage)
+
+    def _with_parents(self, evidence: Evidence, sample: int) -> Evidence:
+        if self.parents is None:
+            return evidence
+        sire, dam = self.parents.samples[sample].tolist()
+        if evidence.haploid:  # it has its one haplotype from the parent that has two here
+            pairs = self.model.states.sequences.reshape(-1, 2, len(self.model.states.keys))
+            sire, dam = (one if (pairs[one, 0] != pairs[one, 1]).any() else UNKNOWN for one in (sire, dam))
+        return evidence._replace(descent=((sire, dam), bool(self.parents.is_line[sample])))
 
     def _take_visited(self, sampler: Sampler, sample: int, prior: np.ndarray, lead: np.ndarray) -> None:
         """Where the sampler has drawn the alleles itself, it knows better than the anchors."""

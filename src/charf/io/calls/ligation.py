@@ -70,6 +70,7 @@ class Ligation:
             sign, _, status = self._progress
             vote, unlinked = _overlap_vote(before, phase, start) or (np.zeros(len(sign)), phase.unlinked)
             sign[vote < 0] *= -1
+            sign[np.flatnonzero(phase.sire_first)] = 1
             status[(vote == 0) & (status == LINKED)] = ENDING
             yield stop, self._follow(phase, unlinked, start, stop)
 
