@@ -165,3 +165,21 @@ def test_next_to_no_data_is_no_fault(ploidy, variants, samples, highest):
         cohort = Cohort(MatrixSource(dosage, ploidy, np.arange(variants) // 20 + 1, parents=parents))
         assert len(check_links(cohort, 0).parents) == samples
         assert len(find_duplicates(cohort, 0)) == 4
+
+
+@pytest.mark.parametrize("depth", [0, 1])
+@pytest.mark.parametrize("design", ["full sibs", "backcross", "F2"])
+def test_a_cohort_of_one_family_keeps_its_links(design, depth):
+    """Its allele frequencies are the parents' own, so that a stranger fits as well as they do."""
+    breeder = Breeder()
+    first, second = (breeder.founder(inbred=design != "full sibs") for _ in range(2))
+    hybrid = breeder.cross(first, second)
+    mates = {"full sibs": (first, second), "backcross": (hybrid, first), "F2": (hybrid, hybrid)}[design]
+    young = [breeder.cross(*mates) for _ in range(100)]
+    given = np.array(breeder.parents)
+    given[young] = (first, second) if design == "F2" else mates
+    links = breeder.links(breeder.dosage(), given, depth)
+    assert links.dropped.sum() <= 4 * depth
+    assert np.count_nonzero(links.kind) >= 98 if design == "F2" else not links.kind.any()
+    if design == "full sibs" and not depth:
+        assert (np.sort(breeder.links(sparse(breeder.dosage(), young, 5)).parents[young]) == mates).all()

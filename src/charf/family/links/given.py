@@ -1,6 +1,8 @@
 """Judge the links that a pedigree gives, and recognise the lines that it lists under a cross's parents."""
 
+import functools
 import itertools
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,8 +19,12 @@ KIND = np.array([DIRECT, SELFED, SELFED, DOUBLED])
 PATERNAL = (0.1, 0.25, 0.4, 0.6, 0.75, 0.9)  # the sire's share of a line, by chance or after a backcross
 # Log likelihood ratios: that show a sample to be no direct offspring, and the other parent to be wrong too.
 INDIRECT, SECOND_WRONG = 6.0, 3.0
-SIBS_SAY = 24.0  # the most that the others of a cross add to one, or take from it
-FOLDS = 4
+SIBS_SAY = 42.0  # the most that the others of a cross add to one, or take from it
+TOO_UNLIKELY = 1e9
+# A parent of this share of the offspring sets the allele frequencies, so strangers fit about as well, and often better
+# by chance. Its links must stand out from the rest, by so many times the distance from their median to their quartile.
+DOMINANT, FEWEST_OFFSPRING, NOISE = 0.25, 10, 7
+FOLDS, MOST_TOLD = 4, 9.0  # offspring do not overrule a parent's own reads by more than this log likelihood ratio
 
 
 @dataclass(frozen=True)
@@ -34,15 +40,13 @@ class Verdicts:
         typed = judge.survey.typed
         children = np.flatnonzero((parents[: len(typed)] != UNKNOWN).any(axis=1) & (typed >= FEWEST_CALLS))
         trios = trios_of(children, *parents[children].T)
-        pairs, genotyped, scores = trios[:, 1:], _genotyped(judge, trios), _scores(judge, trios)
-        as_given = scores.max(axis=(1, 2, 3))
-
-        gain = scores[:, 1:].max(axis=(1, 2, 3), initial=-np.inf) - scores[:, 0].max(axis=(1, 2))
-        sibs = _of_sibs(gain, np.unique(np.sort(pairs), axis=0, return_inverse=True)[1])
-        # In one region any sample may be homozygous, so there most sibs or most of the cohort must agree.
-        is_possible = is_genome_wide | (sibs == SIBS_SAY) | (2 * np.count_nonzero(gain > 0) > len(gain))
-        scores[:, 1:] += np.where(is_possible, sibs - INDIRECT, -np.inf)[:, None, None, None]
-        doubt, kind = _doubt(scores), KIND[scores.max(axis=(2, 3)).argmax(axis=1)]
+        pairs, genotyped, own = trios[:, 1:], _genotyped(judge, trios), _by_own_calls(judge, trios)
+        indirect = _indirect(judge, pairs, own, is_genome_wide)[..., None, None]
+        scores = _with_sibs(judge, trios, own, indirect)
+        doubt = _doubt(scores + indirect)
+        for parent in _dominant(pairs):
+            middle, upper = np.quantile(doubt[pairs == parent], [0.5, 0.75])
+            doubt[pairs == parent] -= max(0, min(middle, 0) + NOISE * (upper - middle) - judge.decisive)
         selfed = pairs[:, 0] == pairs[:, 1]
         doubt[selfed] = doubt[selfed].max(axis=1, keepdims=True)
         # A sib that is listed as a parent seems to have given what the true one gave, who then looks wrong.
@@ -51,6 +55,8 @@ class Verdicts:
         is_sib &= genotyped & genotyped[:, ::-1] & (offspring <= 2)
         doubt = np.where(is_sib, doubt.max(axis=1, keepdims=True), doubt * ~is_sib[:, ::-1])
 
+        foreign = (doubt > judge.decisive) * (len(FOREIGN) - 1)
+        kind = KIND[(own + indirect)[np.arange(len(own)), :, *foreign.T].argmax(axis=1)]
         # An animal may be inbred, but not twice from one parent alone: only an inbred line stands for half of an F1.
         holds, is_line = genotyped & (doubt < judge.decisive), genotyped & (kind != DIRECT)[:, None]
         asked, place = np.unique(pairs[is_line], return_inverse=True)
@@ -61,7 +67,9 @@ class Verdicts:
         alone = is_single & (kind == DOUBLED) & ~is_line.any(axis=1) & (doubt.max(axis=1) < judge.decisive)
         single = np.flatnonzero(is_single & genotyped.any(axis=1))
         parent = pairs[single].max(axis=1)
-        gain = _scores(judge, trios_of(children[single], parent, parent))[..., 0, 0].max(axis=1) - as_given[single]
+        selfings = trios_of(children[single], parent, parent)
+        gain = _with_sibs(judge, selfings, _by_own_calls(judge, selfings))[..., 0, 0].max(axis=1)
+        gain -= scores[single].max(axis=(1, 2, 3))
         # Where an F1's offspring are the whole cohort, its gametes are the population's, and the two fit alike.
         gain += _of_sibs(gain, parent) + 2 * judge.decisive * judge.is_hybrid(parent)
         alone[single] |= gain > judge.decisive
@@ -91,6 +99,11 @@ def _genotyped(judge: Judge, trios: np.ndarray) -> np.ndarray:
     return (trios[:, 1:] != UNKNOWN) & (trios[:, 1:] < len(judge.survey.typed))
 
 
+def _dominant(pairs: np.ndarray) -> list[int]:
+    parents, counts = np.unique(pairs[pairs != UNKNOWN], return_counts=True)
+    return parents[counts >= max(FEWEST_OFFSPRING, DOMINANT * len(pairs))].tolist()
+
+
 def _of_sibs(gain: np.ndarray, cross: np.ndarray) -> np.ndarray:
     """What the others of each one's cross add to a log likelihood ratio."""
     gain = gain.clip(-INDIRECT, INDIRECT)
@@ -103,14 +116,20 @@ def _doubt(scores: np.ndarray) -> np.ndarray:
     return by_parent[..., 1:].max(axis=2) - by_parent[..., 0]
 
 
-def _scores(judge: Judge, trios: np.ndarray) -> np.ndarray:
-    """Trios x OUTCROSSED x the sire's FOREIGN share x the dam's."""
-    scores = _by_own_calls(judge, trios)
-    return _with_sibs(judge, trios, scores) if judge.survey.has_doubt and len(trios) else scores
+def _indirect(judge: Judge, pairs: np.ndarray, scores: np.ndarray, is_genome_wide: bool) -> np.ndarray:
+    """The log prior odds of each child's OUTCROSSED shares, given the others of its cross."""
+    unlikely = judge.decisive * (np.arange(len(FOREIGN)) > 0)
+    sire, dam = (np.outer(np.where(np.isin(one, _dominant(pairs)), TOO_UNLIKELY, 1), unlikely) for one in pairs.T)
+    by_share = (scores - sire[:, None, :, None] - dam[:, None, None]).max(axis=(2, 3))
+    gain = by_share[:, 1:].max(axis=1, initial=-np.inf) - by_share[:, 0]
+    sibs = _of_sibs(gain, np.unique(np.sort(pairs), axis=0, return_inverse=True)[1])
+    # In one region any sample may be homozygous, so there most sibs or most of the cohort must agree.
+    is_possible = is_genome_wide | (sibs > SIBS_SAY / 2) | (2 * np.count_nonzero(gain > 0) > len(gain))
+    return np.outer(np.where(is_possible, sibs - INDIRECT, -TOO_UNLIKELY), np.arange(scores.shape[1]) > 0)
 
 
 def _by_own_calls(judge: Judge, trios: np.ndarray) -> np.ndarray:
-    """A parent without genotypes is any stranger. Only diploids are doubled."""
+    """Trios x OUTCROSSED x the sire's FOREIGN share x the dam's. A parent without genotypes is any stranger."""
     shares, genotyped = OUTCROSSED[: None if judge.survey.ploidy == 2 else 1], _genotyped(judge, trios)
     scores = np.zeros((len(trios), len(shares), len(FOREIGN), len(FOREIGN)))
     for sides in itertools.product((False, True), repeat=2):
@@ -127,25 +146,48 @@ def _by_own_calls(judge: Judge, trios: np.ndarray) -> np.ndarray:
     return scores
 
 
-def _with_sibs(judge: Judge, trios: np.ndarray, scores: np.ndarray) -> np.ndarray:
+@functools.cache
+def _offspring(ploidy: int, outcrossed: float) -> np.ndarray:
+    """The probability of each dosage, by the sire's and the dam's."""
+    gametes = draws(ploidy, ploidy // 2)
+    table = outcrossed * np.array([[np.convolve(sire, dam) for dam in gametes] for sire in gametes])
+    table[..., ::2] += (1 - outcrossed) * (gametes + gametes[:, None]) / 2
+    return table.astype(np.float32)
+
+
+def _with_sibs(judge: Judge, trios: np.ndarray, scores: np.ndarray, prior: np.ndarray | int = 0) -> np.ndarray:
     """The scores again, with the parents' genotypes as their other offspring tell them, which shallow reads do not."""
+    if not (judge.survey.has_doubt and len(trios)):
+        return scores
     survey, genotyped = judge.survey, _genotyped(judge, trios)
-    likelihood, meiosis = LIKELIHOOD + np.float32(judge.error), draws(survey.ploidy, survey.ploidy // 2)
-    holds, outcrossed = _doubt(scores) < judge.decisive, OUTCROSSED[scores.max(axis=(2, 3)).argmax(axis=1)]
-    parents, place = np.unique(np.where(genotyped, trios[:, 1:], UNKNOWN), return_inverse=True)
-    fold = np.argsort(np.lexsort(trios[:, 1:].T)) % FOLDS
-    told = np.zeros((FOLDS, len(parents), *survey.penalties.shape[1:]), np.float32)
-    for row, side in np.argwhere(holds & genotyped):
-        mate = parents[place[row, 1 - side]] if holds[row, 1 - side] else UNKNOWN
-        gamete = meiosis.T @ (likelihood.take(survey.penalties[mate]) * survey.priors[survey.prior_of[mate]])
-        gamete /= gamete.sum(axis=0)
-        own = likelihood.take(survey.penalties[trios[row, 0]])
-        crossed = np.array([(own[size : size + len(gamete)] * gamete).sum(axis=0) for size in range(len(gamete))])
-        doubled = (own[::2] + (own[::2] * gamete).sum(axis=0)) / 2
-        told[fold[row], place[row, side]] += np.log(meiosis @ (doubled + outcrossed[row] * (crossed - doubled)))
+    likelihood = LIKELIHOOD + np.float32(judge.error)
+    holds = (_doubt(scores + prior) < judge.decisive) | np.isin(trios[:, 1:], _dominant(trios[:, 1:]))
+    outcrossed = OUTCROSSED[(scores + prior)[..., 0, 0].argmax(axis=1)]
+    parents, place = np.unique(np.append(np.where(genotyped, trios[:, 1:], UNKNOWN), UNKNOWN), return_inverse=True)
+    place, fold = place[:-1].reshape(-1, 2), np.argsort(np.lexsort(trios[:, 1:].T)) % FOLDS
+    shape = survey.penalties.shape[1:]
+    told, crosses = np.zeros((FOLDS, len(parents), *shape), np.float32), defaultdict(list)
+    for row, pair in enumerate(np.where(holds, place, 0).tolist()):
+        crosses[tuple(pair)].append(row)
+    for pair, rows in crosses.items():
+        joint = np.zeros((FOLDS, shape[0], *shape), np.float32)  # of the sire's and the dam's dosage
+        for row in rows:
+            own = likelihood.take(survey.penalties[trios[row, 0]])
+            joint[fold[row]] += np.log(_offspring(survey.ploidy, outcrossed[row]) @ own)
+        joint = joint.sum(axis=0) - joint
+        joint = np.exp(joint - joint.max(axis=(1, 2), keepdims=True)) + np.float32(1e-30)
+        sire, dam = (
+            likelihood.take(survey.penalties[one]) * survey.priors[survey.prior_of[one]] for one in parents[list(pair)]
+        )
+        if pair[0] == pair[1]:
+            told[:, pair[0]] += np.log(np.einsum("fssm->fsm", joint))
+        else:
+            told[:, pair[0]] += np.log(np.einsum("fsdm,dm->fsm", joint, dam))
+            told[:, pair[1]] += np.log(np.einsum("fsdm,sm->fdm", joint, sire))
+    told = (told - told.max(axis=2, keepdims=True)).clip(-MOST_TOLD)
     scores = scores.copy()
     for number in range(FOLDS):
-        known = told.sum(axis=0) - told[number] + LOG_LIKELIHOOD.take(survey.penalties[parents])
+        known = told[number] + LOG_LIKELIHOOD.take(survey.penalties[parents])
         informed = survey.with_rows(penalties(np.exp(known - known.max(axis=1, keepdims=True))), parents)
         rows = fold == number
         asked = trios_of(trios[rows, 0], *np.where(genotyped, len(survey.typed) + place, UNKNOWN)[rows].T)

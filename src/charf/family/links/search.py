@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from charf.cohort.pedigree import UNKNOWN, find_loop
+from charf.family.links.given import DOMINANT
 from charf.family.links.pairs import Pairs, closest
 from charf.family.links.trios import FOREIGN, SLIGHT, Judge, descent, sharing, trios_of
 
@@ -26,6 +27,7 @@ def find_parents(judge: Judge, parents: np.ndarray, seeking: np.ndarray, chromos
     given = _offspring(parents, count)
     is_preferred = (given > 0) | (survey.density > DENSER * np.quantile(survey.density, 0.25))
     is_line = judge.is_inbred(np.arange(count))
+    is_preferred |= is_line & (is_line.mean() <= MOSTLY)  # the parents of hybrids
     search = _Search(judge, parents, is_preferred, is_line, given, chromosomes)
     seeking = seeking[~is_line[seeking]]
     # Shallow reads tell a parent from a sib too poorly for any sample to be tried.
@@ -33,18 +35,19 @@ def find_parents(judge: Judge, parents: np.ndarray, seeking: np.ndarray, chromos
     pools = np.flatnonzero(is_preferred), np.flatnonzero(is_other)
     tried = np.vstack([closest(judge, seeking, pool) for pool in pools])
     pairs = search.candidates(tried)
-    unlike = pairs.over_sib > 0
-    if np.count_nonzero(~unlike[pairs.exactness > 0]) > np.count_nonzero(unlike[pairs.exactness > 0]):
+    is_common = search.are_common(pairs)[pairs.relative]
+    unlike, is_exact = is_common | (pairs.over_sib > 0), is_common | (pairs.exactness > 0)
+    if np.count_nonzero(is_exact & ~unlike) > np.count_nonzero(is_exact & unlike):
         chromosomes = min(chromosomes, MANY - 1)  # so many sibs fit that the markers, however spread, are too few
         search = replace(search, chromosomes=chromosomes)
-    seeming = given + _offspring(pairs.relative[unlike & (pairs.exactness > 0)], count)
+    seeming = given + _offspring(pairs.relative[unlike & is_exact], count)
     if chromosomes < MANY and seeming.max() < LARGE_FAMILY:
         return parents
     if chromosomes < SOME or not len(pairs.sample):
         return search.decide(pairs)
     # The offspring of selfing or of a backcross are as like their parent as sibs are, but they are many.
-    is_common = _offspring(pairs.relative[pairs.exactness > 0], count) >= 2 * LARGE_FAMILY
-    pairs = pairs[unlike | (is_common | (seeming >= FAMILY))[pairs.relative]]
+    has_many = _offspring(pairs.relative[is_exact], count) >= 2 * LARGE_FAMILY
+    pairs = pairs[unlike | (has_many | (seeming >= FAMILY))[pairs.relative]]
     trios, _, rank = search.fitting_trios(pairs)
     best = trios[_best_of(trios[:, 0], rank)]
     is_new = (best[:, 1:, None] != parents[best[:, 0], None]).all(axis=2)
@@ -52,6 +55,8 @@ def find_parents(judge: Judge, parents: np.ndarray, seeking: np.ndarray, chromos
     search, backed = replace(search, family=family), best[family[best[:, 1:]].max(axis=1) >= LARGE_FAMILY]
     if chromosomes < MANY and 2 * len(backed) < len(best):  # the sibs of a cohort without parents, by chance
         return parents
+    if len(backed) < LARGE_FAMILY <= len(best) and chromosomes >= MANY:
+        search = replace(search, judge=Judge.learnt(judge.survey, best))
     if len(backed) >= LARGE_FAMILY:  # which show the error rate, and who else may be a parent
         is_preferred = is_preferred | (family >= FAMILY)
         search = replace(search, judge=Judge.learnt(judge.survey, backed), is_preferred=is_preferred)
@@ -77,11 +82,18 @@ class _Search:
         pool = np.where(self.is_preferred, np.count_nonzero(self.is_preferred), len(self.family))
         return np.log((1 + self.family / FAMILY) / (1 + pool))
 
+    def are_common(self, pairs: Pairs) -> np.ndarray:
+        """Per sample. The parent of much of a cohort fits little better than the allele frequencies."""
+        return _offspring(pairs.relative, len(self.family)) > max(2 * LARGE_FAMILY, DOMINANT * len(self.family))
+
     def candidates(self, tried: np.ndarray) -> Pairs:
         """Of duplicates only the best is one, or they would be each other's rivals."""
         pairs = Pairs.of(self.judge, tried)
         is_offspring = (self.parents[pairs.relative] == pairs.sample[:, None]).any(axis=1)
-        pairs = pairs[(pairs.support > -LENIENCE) & ~pairs.is_duplicate & ~is_offspring]
+        fits = (pairs.support > -LENIENCE) | (
+            self.are_common(pairs)[pairs.relative] & (not self.judge.survey.has_doubt)
+        )
+        pairs = pairs[fits & ~pairs.is_duplicate & ~is_offspring]
         relatives = np.unique(pairs.relative)
         alike = Pairs.duplicates(self.judge, relatives)
         rank = np.argsort(np.lexsort((-self.judge.survey.typed, -self.family)))
@@ -104,8 +116,8 @@ class _Search:
         scores[has_mate, 3::2] = -np.inf
         own, slight, foreign = scores[:, 0], scores[:, 2:4].max(axis=1), scores[:, 4:].max(axis=1)
         odds = own + prior[tried[:, 1]] - np.where(has_mate, scores[:, -2], scores[:, 1] - prior[tried[:, 2]])
-        has_doubt = self.judge.survey.has_doubt
-        fits = (own - foreign > (-LENIENCE if has_doubt else SUPPORT)) & (odds > 0)
+        is_lenient = self.are_common(pairs)[tried[:, 1:]].all(axis=1) | self.judge.survey.has_doubt
+        fits = (own - foreign > np.where(is_lenient, -LENIENCE, SUPPORT)) & (odds > 0)
         # A sib that fits at all fits better than a parent, since it shares both alleles here and there.
         rank = odds + TIER * self.is_preferred[tried[:, 1:]].sum(axis=1)
         return tried[fits], (own > slight)[fits], rank[fits]

@@ -19,6 +19,7 @@ ERRORS = np.geomspace(0.001, 0.064, 7)
 DEFAULT_ERROR, LENIENT_ERROR = (0.004, 0.04), 0.04  # the first for certain calls, and then for shallow reads
 DECISIVE = (4.0, 5.0)  # the log likelihood ratio at which a link fails, likewise
 CAUTION = 1.5  # times the likeliest error, since errors come in runs
+UNSEEN = 3  # errors for each that makes a trio impossible
 LEARNT_FROM = (3, 300)  # trios
 
 
@@ -62,7 +63,12 @@ class Judge:
         scores = np.array([cls(survey, error).scores(trios, own + strangers) for error in ERRORS])
         gain = scores[..., : len(own)].max(axis=2) - scores[..., len(own) :].max(axis=2)
         error = CAUTION * ERRORS[np.median(gain - gain[-1], axis=1).argmax()]
-        return cls(survey, max(error, DEFAULT_ERROR[True] * survey.has_doubt))
+        if survey.has_doubt:
+            return cls(survey, max(error, DEFAULT_ERROR[True]))
+        # In one family any error fits about as well, so the calls that no gametes explain set a bound.
+        fits = scores[:2, :, 1 - (survey.ploidy > 2)]
+        impossible = (fits[1] - fits[0]) / np.log(ERRORS[1] / ERRORS[0]) / survey.typed[trios[:, 0]].clip(1)
+        return cls(survey, min(error, CAUTION * ERRORS[0] + UNSEEN * float(np.median(impossible))))
 
     def scores(self, trios: np.ndarray, hypotheses: Sequence[np.ndarray]) -> np.ndarray:
         """Log likelihoods, trios x hypotheses. A parent without genotypes counts as unknown."""
