@@ -84,11 +84,13 @@ def test_the_mismatch_rate_is_learnt_at_noisy_markers():
     assert mismatch[noisy].mean() > 0.008 and mismatch[~noisy].mean() < 0.001
 
 
-@pytest.mark.parametrize(("kept", "inbred"), [(0, True), (0.08, True), (0.25, False)])
-def test_a_sample_is_inbred_if_it_has_few_of_the_expected_heterozygotes(kept, inbred):
+@pytest.mark.parametrize(
+    ("kept", "period", "inbred"), [(0, 12, True), (1, 12, True), (3, 12, False), (130, 1000, False)]
+)
+def test_a_sample_is_inbred_if_it_has_few_of_the_expected_heterozygotes_and_no_stretch(kept, period, inbred):
     """However many of its calls are missing."""
     haplotypes = mosaics(40, 1000, 0.02)
-    fixed = np.arange(1000) % 100 >= 100 * kept
+    fixed = np.arange(1000) % period >= kept
     haplotypes[fixed, :4, 1] = haplotypes[fixed, :4, 0]
     phased = run(hide(haplotypes.sum(axis=2), np.where(np.arange(40) % 2, 0.6, 0.05)))
     assert phased.inbred.tolist() == [inbred] * 4 + [False] * 36

@@ -9,6 +9,8 @@ from charf.kernels.hmm.diploid import IN_DOUBT, Forward, most_intervals, phase_c
 from charf.kernels.hmm.initial import guess_haplotypes
 
 INBRED = 0.15  # of the heterozygous calls that the allele frequencies predict, at most
+STRETCH_HETS, STRETCH_MARKERS = 4, 20  # so many heterozygotes within so many markers are no errors
+UNFIXED = 0.02  # of the predicted ones, in such stretches
 
 
 class Observations:
@@ -21,8 +23,9 @@ class Observations:
         self.uncertain = (self.calls == 1) | self.missing  # where the data leave an allele open
         called = self.guess >= 0
         self.frequency = (np.maximum(self.guess, 0).sum(axis=1) + 0.5) / (2 * np.count_nonzero(called, axis=1) + 1)
-        expected_hets = np.einsum("ij,i->j", called, (2 * self.frequency * (1 - self.frequency)).astype(np.float32))
-        inbred = np.count_nonzero(self.guess == 1, axis=0) <= INBRED * expected_hets
+        heterozygosity = (2 * self.frequency * (1 - self.frequency)).astype(np.float32)
+        self.expected_hets = np.einsum("ij,i->j", called, heterozygosity)
+        inbred = np.count_nonzero(self.guess == 1, axis=0) <= INBRED * self.expected_hets
         self.copies, self.penalties = np.where(inbred, 1, 2), np.empty((len(self.calls), 0, 3), np.uint8)
         if block.likelihood is not None:
             self.penalties = np.ascontiguousarray(block.likelihood.transpose(1, 0, 2))
@@ -30,6 +33,14 @@ class Observations:
             calls = np.where(nearly < 0, np.int8(IN_DOUBT), nearly)
             self.calls = np.where(self.missing & has_evidence(self.penalties), calls, self.calls)
         self.het_counts = np.count_nonzero((self.calls == 1) | (self.calls == IN_DOUBT), axis=1)
+
+    def part_unfixed(self) -> None:
+        """Give two copies to the inbreds that still have heterozygous stretches."""
+        inbreds = np.flatnonzero(self.copies == 1)
+        index, marker = np.nonzero(self.calls[inbreds] == 1)
+        place, lag = index * (len(self.guess) + STRETCH_MARKERS) + marker, STRETCH_HETS - 1
+        in_stretches = np.bincount(index[lag:][place[lag:] - place[:-lag] < STRETCH_MARKERS], minlength=len(inbreds))
+        self.copies[inbreds[in_stretches > UNFIXED * self.expected_hets[inbreds]]] = 2
 
     def first_guess(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The alleles, samples x 2 x padded markers, and the keys that sort them, padded markers / 8 x haplotypes."""

@@ -33,6 +33,7 @@ class Rounds:
     states: int  # a multiple of SIMD_WIDTH
     interval: float  # the length of the diploid model's intervals, in expected switches
     learners: int = 256  # samples from which a round learns the rates
+    starts: int = 1  # of `phase`, each from a first guess of its own, since relatives hold each other in one phase
 
 
 @dataclass(frozen=True)
@@ -70,17 +71,22 @@ def phase(
 ) -> Phased:
     """The samples marked `sparse` come last and are never copied: they hold little but what they copied."""
     emission, rates = Observations(block, guess), LearntRates(block.sites)
+    emission.part_unfixed()
     alleles, keys = emission.first_guess(rng)
     missing, inbred, markers = emission.missing, emission.copies == 1, len(block.dosage)
     model = LiStephens(CohortPbwt(alleles, keys, emission.copies, ~sparse), emission, rates, alleles, missing, rng)
     if pools:
         model.summaries = np.zeros((len(model.summaries), SUMMARIES + 1, 2), np.float32)
-    # Inbreds skip the costly pairs of states, so they can afford more of them.
-    states = rounds.states * (2 if inbred[~sparse].mean() > 0.5 else 1)
+    if inbred[~sparse].mean() > 0.75:  # they have no phase to settle in, and can afford more states without their pairs
+        rounds = replace(rounds, states=2 * rounds.states, starts=1)
     phases = []
-    for is_kept in model.each_round(np.flatnonzero(~sparse), replace(rounds, states=states), SUBSETS, LEARNING_ROUNDS):
-        if is_kept:
-            phases.append(np.packbits(alleles > CERTAIN // 2 + 1, axis=2, bitorder="little"))
+    for start in range(rounds.starts):
+        if start:
+            alleles[:], keys[:] = emission.first_guess(rng)
+        for is_kept in model.each_round(np.flatnonzero(~sparse), rounds, SUBSETS, 0 if start else LEARNING_ROUNDS):
+            if is_kept:
+                phases.append(np.packbits(alleles > CERTAIN // 2 + 1, axis=2, bitorder="little"))
+    model.summaries /= rounds.starts
     if sparse.any():
         used = (np.arange(2) < emission.copies[:, None]) & ~sparse[:, None]
         _copy_sparse(model, np.flatnonzero(sparse), DenseHaplotypes(phases, used, emission.frequency, rates, sweeps))

@@ -18,7 +18,7 @@ from charf.probability import normalised
 
 COMMON = 0.01  # the least minor allele frequency that a cluster can tell anything of
 GROUPS, MOST_GROUP_SAMPLES = 8, 64
-STEP = np.float32(0.5)  # the weight of a group against all earlier ones
+STEP = np.float32(0.6)  # the weight of a group against all earlier ones
 FIRST_SHARE = 0.05  # that one random haplotype has in a cluster's first frequencies
 PRIOR_SHARE = 5e-4  # of an average cluster's copies, which it has at the cohort's frequency
 LEAST_FREQUENCY = 1e-4

@@ -20,6 +20,7 @@ from charf.methods.common.ridge import Window
 WHOLE_BLOCK_RIDGE, TAPERED_RIDGE = Window(10_000, 0.7), Window(192, 0.03, taper=80)
 SHALLOW_ERRORS, SHALLOW_DOUBT = 0.02, 0.8
 MANY_IN_DOUBT = 0.1
+SMALL_CALLS = 1_200_000
 GLIMPSES, GLIMPSE_VARIANTS = 4, 64
 
 
@@ -37,8 +38,9 @@ class Doubt(NamedTuple):
 @dataclass(frozen=True)
 class Effort:
     dense: Rounds
+    small: Rounds  # in their place, for a cohort of up to SMALL_CALLS
     sparse: Sweeps
-    pooling: Pooling | None
+    pooling: Pooling
     maps: int  # drawn where the markers' order is unknown
     on_a_drawn_map: Rounds
     trees: int
@@ -54,11 +56,12 @@ class Effort:
 
 
 FULL = Effort(
-    dense=Rounds(burn_in=3, kept=9, states=32, interval=0.1),
+    dense=Rounds(burn_in=3, kept=8, states=32, interval=0.1),
+    small=Rounds(burn_in=3, kept=6, states=32, interval=0.08, starts=2),
     sparse=Sweeps(states=256, kept=12, between=2),
     pooling=Pooling(clusters=64, starts=3, burn_in=16, kept=2),
     maps=3,
-    on_a_drawn_map=Rounds(burn_in=2, kept=3, states=32, interval=0.15),
+    on_a_drawn_map=Rounds(burn_in=2, kept=3, states=32, interval=0.2),
     trees=18,
     haplotype_trees=12,
     unphased_trees=48,
@@ -72,8 +75,9 @@ FULL = Effort(
 )
 FAST = Effort(
     dense=Rounds(burn_in=2, kept=3, states=32, interval=0.15),
+    small=Rounds(burn_in=2, kept=4, states=32, interval=0.1),
     sparse=Sweeps(states=128, kept=4, between=2),
-    pooling=None,
+    pooling=Pooling(clusters=64, starts=1, burn_in=12, kept=1),
     maps=1,
     on_a_drawn_map=Rounds(burn_in=2, kept=2, states=32, interval=0.2),
     trees=0,
@@ -104,8 +108,9 @@ def choose_models(cohort: Cohort, layout: Layout, effort: Effort, doubt: Doubt) 
         return models
     if layout is Layout.CHROMOSOME:
         ridges = ridges if reads else effort.beside_haplotypes
-        return replace(models, rounds=(effort.dense, effort.sparse), ridges=ridges, pooling=effort.pooling)
-    pooling = effort.pooling and replace(effort.pooling, starts=1)
+        dense = effort.small if cohort.sample_count * cohort.source.variant_count <= SMALL_CALLS else effort.dense
+        return replace(models, rounds=(dense, effort.sparse), ridges=ridges, pooling=effort.pooling)
+    pooling = replace(effort.pooling, starts=1)
     return replace(models, rounds=(effort.on_a_drawn_map, effort.sparse), pooling=pooling, orders=effort.maps)
 
 

@@ -54,7 +54,9 @@ def training_set(
         chosen = sample_spans(spans, variants, int(np.clip(variants // SPANS, *SPAN_VARIANTS)))
     else:  # a marker's partners may lie anywhere in its span
         chosen, halo = sample_spans(spans, variants, variants, layouts=()), 0
-    repeats = int(np.clip(int(variants / sum(map(len, chosen))), 1, MOST_REPEATS))
+    if models.rounds:  # further starts only steady the features
+        models = replace(models, rounds=(replace(models.rounds[0], starts=1), models.rounds[1]))
+    repeats = int(np.clip(variants / sum(map(len, chosen)) + 0.25, 1, MOST_REPEATS))
     tasks = [(span, repeat) for span in chosen for repeat in range(repeats)]
 
     def run(task: tuple[Span, int]) -> list[TrainingSet]:
