@@ -12,7 +12,7 @@ from charf.hmm.panel.states import words_of
 from charf.kernels.hmm.panel.copying import WORD_MARKERS, calibrate, copy_alleles, list_donors, pair_alleles
 
 UNITS = 80  # of weight in a list
-INHERITED = np.float32(0.9)  # how far a parent's alleles are taken as they are, without the strangers' calibration
+INHERITED = 0.003  # the most that the calibration, which is for strangers, may move an allele that a parent gave
 COARSE_UNITS = 4  # to which weights are rounded where room is short
 
 
@@ -85,5 +85,5 @@ class Copier:
         copied, autozygous = self.means(donors)
         inherited = copied[donors.inherited]
         calibrate(copied, self.weights, donors.floors)
-        copied[donors.inherited] += INHERITED * (inherited.clip(max=1) - copied[donors.inherited])
+        copied[donors.inherited] = copied[donors.inherited].clip(inherited - INHERITED, inherited + INHERITED)
         pair_alleles(copied, autozygous, self.flipped, first, out)

@@ -4,7 +4,7 @@ import numpy as np
 
 from charf.cohort.pedigree import UNKNOWN
 from charf.hmm.panel.rates import FEWEST_SWITCHES, HASTE
-from charf.hmm.panel.target import ANCHORS_A_SWITCH, DRAWN_SWITCHES, PRIOR_SWITCHES, Sampler
+from charf.hmm.panel.target import ANCHORS_A_SWITCH, PRIOR_SWITCHES, Sampler
 from charf.kernels.hmm.panel.offspring import follow_parents
 from charf.probability import normalised
 
@@ -12,6 +12,7 @@ CROSSOVERS = 2.0  # switches for each crossover, since half of them enter the st
 PHASE_ERRORS = 0.1  # switches in a parent's phase, for each that the panel's samples have among each other
 MISMATCH = 0.005
 MATE_STATES = (64, 128, 192, 256)  # for the haplotype of a parent that the panel lacks, in each round
+MATE_SWITCHES = 2.0  # of the learnt rate, since its states are chosen to match
 LINE_SWITCHES = 2.0  # the switches of a line from a cross, for each of an offspring
 CONTRADICTED = -15.0  # the log likelihood ratio to a stranger, below which a window does without the parents
 
@@ -36,7 +37,8 @@ class Offspring(Sampler):
             prior = copying[0].mT @ by_states @ copying[1]
             prior /= prior.sum(axis=(1, 2), keepdims=True)
             if count and count != MATE_STATES[0]:  # the mate may be nearer to the panel than its samples are
-                self.switch_scale *= ((switches + PRIOR_SWITCHES) / (switch[1:-1, 1].sum() + PRIOR_SWITCHES)) ** HASTE
+                expected = float(switch[1:-1, 1].sum())
+                self.switch_scale *= ((switches + PRIOR_SWITCHES) / (expected + PRIOR_SWITCHES)) ** HASTE
         assert prior is not None
         if self._gain(prior, likelihood) < CONTRADICTED:
             self.switch_scale = 1.0
@@ -73,7 +75,7 @@ class Offspring(Sampler):
         lengths, morgans = np.diff(along, prepend=-np.inf, append=np.inf)
         inherited = CROSSOVERS * morgans + PHASE_ERRORS * lengths
         inherited *= LINE_SWITCHES if self.evidence.descent[1] else 1
-        mates = inherited if has_both else DRAWN_SWITCHES * self.switch_scale * lengths
+        mates = inherited if has_both else MATE_SWITCHES * self.switch_scale * lengths
         return -np.expm1(-np.column_stack([inherited, mates]) - FEWEST_SWITCHES).astype(np.float32)
 
     def _copying(self, has_both: bool) -> np.ndarray:
