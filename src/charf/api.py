@@ -148,7 +148,7 @@ def _haplotypes(cohort: Cohort, settings: _MatrixSettings) -> np.ndarray:
     if settings.ploidy != 2:
         raise CharfError(f"Only diploids are phased, and the ploidy is {settings.ploidy}.")
     with use_engine(settings.threads, settings, Path()):
-        task = partial(_phase_span, cohort, fitted_model(cohort, settings.method_settings()), settings.seed)
+        task = partial(_phase_span, cohort, fitted_model(cohort, settings.method_settings(), phase=True), settings.seed)
         results = map_blocks(task, cohort.spans, cohort.sample_count, "Phasing")
     ligation = Ligation(cohort, (span for _, span in results), has_phase=False, keep_sets=False)
     for genotypes, (start, stop, _) in results:

@@ -102,8 +102,9 @@ class Block(PerCall):
 
     def penalties(self, markers: slice | np.ndarray = slice(None)) -> np.ndarray:
         """`likelihood`, with the other dosages of a certain call ruled out."""
-        assert self.likelihood is not None
         dosage, certain = self.dosage[markers], penalties(certain_likelihood(self.ploidy))
+        if self.likelihood is None:
+            return certain.take(dosage, axis=0)
         return np.where((dosage == MISSING)[..., None], self.likelihood[markers], certain.take(dosage, axis=0))
 
     def evidence(self, markers: slice | np.ndarray = slice(None)) -> np.ndarray:

@@ -19,10 +19,10 @@ class Phase:
     # Per sample, within the span itself: the linked pairs of neighbouring heterozygotes, and the switches expected.
     pairs: np.ndarray
     switches: np.ndarray
-    sire_first: np.ndarray  # bool per sample: its first haplotype is known to be its sire's
+    sire_first: np.ndarray  # int8 per sample: 1 if its first haplotype is its sire's, -1 if its second, or else 0
 
     @classmethod
     def empty(cls) -> "Phase":
         """Of a span that needs no more than the input's phase."""
         none = np.empty(0, np.int64)
-        return cls(none, none, np.empty((0, 0), np.int8), np.empty((0, 0), bool), none, none, none > 0)
+        return cls(none, none, np.empty((0, 0), np.int8), np.empty((0, 0), bool), none, none, none)

@@ -15,11 +15,12 @@ from charf.cohort.phase import Phase
 from charf.cohort.spans import BLOCK_VARIANTS, Layout, Span, contig_bounds, even_cuts
 from charf.engine.costs import Size
 from charf.engine.model_file import as_arrays, from_arrays
-from charf.engine.phase import phase_span
+from charf.engine.phase import phase_span, with_inherited_phase
 from charf.engine.predict import Imputed, impute_span
 from charf.errors import CharfError
 from charf.files import published
 from charf.genotypes import MISSING
+from charf.hmm.given import GivenPhase
 from charf.hmm.panel import ImputedWindow, impute_window
 from charf.io.convert.centimorgans import interpolated
 from charf.io.fills import Fills
@@ -155,7 +156,7 @@ class Targets(Cohort):
         self, span: Span, model: Model, seed: int, parents: PanelParents | None = None
     ) -> tuple[Imputed, ImputedWindow]:
         """Of one of `windows`."""
-        in_panel, copying = self.store.in_panel, _Copying(self, span, seed, parents)
+        in_panel, copying = self.store.in_panel, _Copying(self, span, seed, parents, model)
         parts = [_among(impute_span(self.fillable, copying, span), in_panel)]
         for own in self.own_spans:
             part = replace(own, start=max(own.start, span.start), stop=min(own.stop, span.stop))
@@ -225,6 +226,7 @@ class _Copying(WeighsReads):
     span: Span
     seed: int
     parents: PanelParents | None = None
+    model: Model | None = None  # which may follow a pedigree among the targets
     imputed: ImputedWindow | None = None
 
     def __post_init__(self) -> None:
@@ -251,8 +253,13 @@ class _Copying(WeighsReads):
 
     def impute(self, block: Block) -> ImputedWindow:
         window, allele = self._window(block)
+        block, has_parents = with_inherited_phase(self.targets, block, self.model)
         imputed = impute_window(block, window, self.seed, self.parents)
-        self.imputed = replace(imputed, phase=replace(imputed.phase, allele=allele))
+        sire_first = imputed.phase.sire_first
+        if has_parents.any():
+            turns = GivenPhase(block, block.dosage).turns(imputed.phase.lead.T.astype(np.float32))[:, 0]
+            sire_first = np.where(has_parents, turns, sire_first)
+        self.imputed = replace(imputed, phase=replace(imputed.phase, allele=allele, sire_first=sire_first))
         return self.imputed
 
     def predict(self, block: Block, targets: np.ndarray) -> Prediction:

@@ -14,10 +14,10 @@ from charf.cohort.spans import Layout, Span
 from charf.engine.predict import predict_span
 from charf.genotypes import MISSING
 from charf.hmm.given import GivenPhase
-from charf.hmm.phasing import phase_dosages
+from charf.hmm.phasing import link_errors, phase_dosages
 from charf.io.fills import Fills
 from charf.kernels.hmm.links import IN_SET
-from charf.methods.interface import Model
+from charf.methods.interface import FollowsFamilies, Model, paired
 
 HALO = (200, 800)  # variants
 HALO_HETS, HALO_SHARE = 4, 0.99  # it reaches so many heterozygotes of such a share of the samples
@@ -32,6 +32,7 @@ SILENT_LINK, SILENT_MARKERS = 0.1, 200  # a weaker link across more markers is n
 def phase_span(cohort: Cohort, fills: Fills, span: Span, seed: int, model: Model | None = None) -> Phase:
     """`fills` are the span's. The `model` that made them fills the halo too, if that has too few calls to join by."""
     block, markers = cohort.encode(span, _with_halo(cohort.source, span))
+    block, has_parents = with_inherited_phase(cohort, block, model)
     if model and np.mean(block.dosage == MISSING) > MOST_MISSING:
         first, last = span.with_halo(HALO[0])
         halos = replace(span, start=first, stop=span.start), replace(span, start=span.stop, stop=last)
@@ -47,7 +48,7 @@ def phase_span(cohort: Cohort, fills: Fills, span: Span, seed: int, model: Model
     sample, marker = np.nonzero(het)
     follows, sites = np.diff(sample, prepend=-1) == 0, block.sites
     same_call, linked = (follows & (np.diff(keys[marker], prepend=-1) == 0) for keys in (sites.variant, sites.contig))
-    rng = block.rng(seed)
+    rng, inherited = block.rng(seed), linked & has_parents[sample]
     copyable = _copyable(block, sure, given.settled, rng)
     if span.layout is Layout.UNMAPPED or np.count_nonzero(copyable) < FEWEST_DENSE:
         lead, order, wrong_links = np.zeros(het.shape, np.float32), given.order[het], np.zeros(len(marker))
@@ -56,18 +57,40 @@ def phase_span(cohort: Cohort, fills: Fills, span: Span, seed: int, model: Model
         runs = int(np.clip(round(RUN_CALLS / cohort.sample_count / cohort.source.variant_count), *RUNS))
         lead, links, factor = phase_dosages(replace(block, dosage=sure), likeliest, given, copyable, runs, rng)
         links = np.abs(links[het])
-        wrong_links = factor * (1 - np.tanh(links / 2)) / 2
+        wrong_links = factor * link_errors(links)
         linked &= (links > SILENT_LINK) | (np.diff(marker, prepend=0) < SILENT_MARKERS)
     given.impose(lead)
+    lead[has_parents] *= given.turns(lead)[has_parents]
     lead[het] = leads = _decided(lead[het], np.flatnonzero(same_call))
 
     unlinked = np.zeros(likeliest.shape, bool)
-    unlinked[marker, sample] = ~linked
+    unlinked[marker, sample] = ~(linked | inherited)
     counted = linked & ~same_call & (block.core.start <= marker) & (marker < block.core.stop)
     wrong = (1 - np.abs(leads * np.roll(leads, 1)) * (1 - 2 * wrong_links)) / 2
     pairs, switches = (np.bincount(sample[counted], weights, len(het)) for weights in (None, wrong[counted]))
     lead = np.rint(LEAD_STEPS * lead.T).astype(np.int8, "C")
-    return Phase(sites.variant, markers.allele, lead, unlinked, pairs, switches, np.zeros(len(het), bool))
+    return Phase(
+        sites.variant,
+        markers.allele,
+        lead,
+        unlinked,
+        pairs,
+        switches,
+        (has_parents & given.order.any(axis=1)).astype(np.int8),
+    )
+
+
+def with_inherited_phase(cohort: Cohort, block: Block, model: Model | None) -> tuple[Block, np.ndarray]:
+    """Where the model follows a pedigree, the sire's allele comes first. Also return the samples that this phases.
+
+    One that has any phase in the input keeps that.
+    """
+    if not isinstance(model, FollowsFamilies):
+        return block, np.zeros(block.dosage.shape[1], bool)
+    origins = model.along(paired(cohort, model)[0]).origins(block.without_misfits())
+    if block.phase is not None:
+        origins[:, block.phase.any(axis=0)] = 0
+    return replace(block, phase=origins if block.phase is None else origins | block.phase), origins.any(axis=0)
 
 
 def _with_halo(source: GenotypeSource, span: Span) -> Genotypes:

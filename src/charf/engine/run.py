@@ -21,6 +21,7 @@ import numpy as np
 from charf import __version__, methods
 from charf.cohort.markers import Cohort
 from charf.cohort.panel import PanelParents
+from charf.cohort.pedigree import UNKNOWN
 from charf.cohort.phase import Phase
 from charf.cohort.spans import Span
 from charf.engine.model_file import load_model, save_model
@@ -174,16 +175,25 @@ def fit(
                     save_model(panel_parents(store, settings.seed), key, draft)
             if load_model(settings.method, key, folder / MODEL) is None:
                 is_needed = not store.has_panel or any(map((targets := Targets(store)).needs_method, targets.own_spans))
-                model = fitted_model(Cohort(store), settings, store.has_reads) if is_needed else Mode()
+                model = fitted_model(Cohort(store), settings, store.has_reads, phase or store.has_panel, is_needed)
                 with published(folder / MODEL) as draft:
                     save_model(model, key, draft)
 
 
-def fitted_model(cohort: Cohort, settings: MethodSettings, has_reads: bool = False) -> Model:
-    """A cohort with nothing to impute never asks its model, so none is fitted."""
-    source = cohort.source
-    if not has_reads and sum(source.ploidy_counts.values()) == source.sample_count * source.variant_count:
-        return Mode()
+def fitted_model(
+    cohort: Cohort, settings: MethodSettings, has_reads: bool = False, phase: bool = False, is_needed: bool = True
+) -> Model:
+    """A cohort with nothing to impute asks its model only for the phase that its pedigree tells."""
+    source, follows_families = cohort.source, methods.METHODS[settings.method].follows_families
+    if not follows_families and (source.parents != UNKNOWN).any():
+        log.warning("%s does not use the pedigree. The default method does.", settings.method)
+    is_whole = not has_reads and sum(source.ploidy_counts.values()) == source.sample_count * source.variant_count
+    if is_whole or not is_needed:
+        if not (phase and follows_families):
+            return Mode()
+        from charf.methods.blend.relatives import with_pedigree
+
+        return with_pedigree(Mode(), None, cohort, settings.seed)
     log.info(
         "Fitting %s to %s samples x %s variants",
         settings.method,

@@ -12,7 +12,7 @@ class GivenPhase:
         phase = np.zeros_like(likeliest) if block.phase is None else block.phase * (likeliest == 1)
         self._calls = sample, marker = np.nonzero(phase.T)
         contig = block.sites.contig - block.sites.contig[0]
-        contigs = sample * (contig[-1] + 1) + contig[marker]
+        contigs, self._contig = sample * (contig[-1] + 1) + contig[marker], contig
         self._sets = contigs << 32 | (0 if block.phase_set is None else block.phase_set[marker, sample])
         on_contig, self._in_set = (np.diff(keys, prepend=-1) == 0 for keys in (contigs, self._sets))
 
@@ -27,3 +27,9 @@ class GivenPhase:
         order, starts = np.sign(self.order[self._calls]), ~self._in_set
         phase_set = np.unique(self._sets[starts], return_inverse=True)[1][starts.cumsum() - 1]
         lead[self._calls] = np.where(np.bincount(phase_set, lead[self._calls] * order)[phase_set] < 0, -order, order)
+
+    def turns(self, lead: np.ndarray) -> np.ndarray:
+        """Samples x markers: -1 on each contig where `lead` has the given haplotypes the other way round, else 1."""
+        starts = np.diff(self._contig, prepend=-1) != 0
+        agreement = np.add.reduceat(lead * self.order, np.flatnonzero(starts), axis=1)
+        return np.where(agreement < 0, np.int8(-1), np.int8(1))[:, starts.cumsum() - 1]

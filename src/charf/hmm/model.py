@@ -6,6 +6,7 @@ they looked certain.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -113,12 +114,27 @@ def _copy_sparse(model: "LiStephens", samples: np.ndarray, donors: DenseHaplotyp
     spread(copy, samples)
 
 
+class Emission(Protocol):
+    """As `Observations`."""
+
+    copies: np.ndarray
+    uncertain: np.ndarray
+
+    def emit(
+        self, samples: np.ndarray, state_alleles: np.ndarray, parameters: Parameters, seeds: np.ndarray
+    ) -> np.ndarray: ...
+    def combine(self, samples: np.ndarray, copied: np.ndarray, alleles: np.ndarray) -> None: ...
+
+
+AnEmission = TypeVar("AnEmission", bound=Emission)
+
+
 @dataclass
-class LiStephens:
-    """Any object with the same methods may stand for a part. Threads call those at once, each for a few samples."""
+class LiStephens(Generic[AnEmission]):
+    """Threads call its parts at once, each for a few samples."""
 
     states: CohortPbwt
-    emission: Observations
+    emission: AnEmission
     rates: LearntRates
     alleles: np.ndarray  # uint8, samples x 2 x padded markers: a first guess, which is updated in place
     targets: np.ndarray  # bool, samples x markers: the uncertain calls whose posterior is summarised

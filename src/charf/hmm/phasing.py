@@ -67,6 +67,11 @@ def phase_dosages(
     return Estimate(lead, links, scaffold.error_factor(voted))
 
 
+def link_errors(links: np.ndarray) -> np.ndarray:
+    """The probability that each is wrong, by its own account."""
+    return (1 - np.tanh(np.abs(links) / 2)) / 2
+
+
 class Scaffold:
     """The haplotypes at the markers whose alleles samples share. Its methods are called in their order."""
 
@@ -121,7 +126,7 @@ class Scaffold:
         the runs disagree and the finished haplotypes contradict a call. The powers fit 19 real and simulated cohorts.
         """
         observed, free = self.observed, (self.observed.calls == 1) & (self.given == 0)
-        expected = (1 - np.tanh(np.abs(links[free & (np.abs(links) > NO_LINK)]) / 2)).sum(dtype=float) / 2
+        expected = link_errors(links[free & (np.abs(links) > NO_LINK)]).sum(dtype=float)
         doubts = (np.count_nonzero(kind & free) for kind in (observed.contradicted, observed.unexplained))
         return float(ERROR_SCALE * np.prod(np.add([expected, self.disputed, *doubts], PRIOR_COUNTS) ** ERROR_POWERS))
 
@@ -161,7 +166,7 @@ class Scaffold:
 
 
 @dataclass
-class Linking(LiStephens):
+class Linking(LiStephens[Observations]):
     """Rounds that revise only the heterozygotes, by their links. `votes`, from -1 to 1, are the kept ones' mean."""
 
     given: np.ndarray

@@ -183,7 +183,7 @@ class FillStore:
             if not len(lead) == len(unlinked) == len(variant) == markers:
                 raise ValueError("the arrays disagree")
             pairs, switches, sire_first = group.read(PHASE_SWITCHES).T
-            return Phase(variant, allele, lead, unlinked, pairs, switches, sire_first > 0)
+            return Phase(variant, allele, lead, unlinked, pairs, switches, sire_first.astype(np.int8))
 
     def covers(self, start: int, stop: int) -> bool:
         if self._covering(start, stop) is None:

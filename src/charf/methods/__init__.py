@@ -18,11 +18,12 @@ class Registration(NamedTuple):
     fit: str  # the function in this package that returns a model
     microseconds: float  # of CPU for each call of a cohort, with room to spare; `benchmarks/scale.py large` measures it
     grows_with_samples: bool = False  # that cost, beyond 1,000 samples
+    follows_families: bool = False
 
 
 METHODS = {
-    "blend": Registration("blend.model:fit", 8),
-    "blend-fast": Registration("blend.model:fit_fast", 2),
+    "blend": Registration("blend.model:fit", 8, follows_families=True),
+    "blend-fast": Registration("blend.model:fit_fast", 2, follows_families=True),
     "charf": Registration("charf:fit", 4),
     "knn": Registration("knn:fit", 1, grows_with_samples=True),
     "ld-knn": Registration("ld_knn:fit", 3, grows_with_samples=True),

@@ -1,10 +1,12 @@
 """What every method returns. It is fitted to a `Cohort`, and predicts a `Block`."""
 
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from charf.cohort.block import Block
+from charf.cohort.markers import Cohort
 from charf.cohort.reads.model import Library
 
 
@@ -29,3 +31,21 @@ class WeighsReads:
     """A model that uses a block's likelihoods. Any other gets calls drawn from them, with its targets hidden."""
 
     library: Library | None = None  # by which those likelihoods are to be computed, if not the cohort's own
+
+
+class FollowsFamilies(WeighsReads, ABC):
+    """A model that follows inheritance along whole chromosomes."""
+
+    @abstractmethod
+    def along(self, cohort: Cohort) -> Self:
+        """Itself, reading from this cohort what lies beyond a block."""
+
+    @abstractmethod
+    def origins(self, block: Block) -> np.ndarray:
+        """As `Block.phase`, were the calls heterozygous, with the sire's haplotype first. It is 0 where in doubt."""
+
+
+def paired(cohort: Cohort, model: Model) -> tuple[Cohort, Model]:
+    """The cohort as the model wants it read, and the model ready to read it."""
+    cohort = cohort.with_library(model.library) if isinstance(model, WeighsReads) else cohort
+    return cohort, model.along(cohort) if isinstance(model, FollowsFamilies) else model

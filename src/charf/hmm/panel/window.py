@@ -81,7 +81,7 @@ class _Targets:
         self.probability = np.empty((by_batch.sum(dtype=np.int64), 3), np.float32)
         self.lead = np.zeros(missing.shape, np.int8)
         self.pairs, self.switches = np.zeros(samples, np.int64), np.zeros(samples)
-        self.sire_first = np.zeros(samples, bool)
+        self.sire_first = np.zeros(samples, np.int8)
         self.own = np.flatnonzero(window.typed < 0)
         self.own_frequencies = _frequencies(block, self.own)
 

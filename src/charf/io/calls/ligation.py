@@ -70,8 +70,9 @@ class Ligation:
             sign, _, status = self._progress
             vote, unlinked = _overlap_vote(before, phase, start) or (np.zeros(len(sign)), phase.unlinked)
             sign[vote < 0] *= -1
-            sign[np.flatnonzero(phase.sire_first)] = 1
             status[(vote == 0) & (status == LINKED)] = ENDING
+            known = np.flatnonzero(phase.sire_first)
+            sign[known], status[known] = phase.sire_first[known], np.minimum(status[known], LINKED)
             yield stop, self._follow(phase, unlinked, start, stop)
 
     def _follow(self, phase: Phase, unlinked: np.ndarray, start: int, stop: int) -> JoinedPhase:

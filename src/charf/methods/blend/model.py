@@ -16,10 +16,11 @@ from charf.methods import MethodSettings
 from charf.methods.blend import stacker
 from charf.methods.blend.effort import FAST, FULL, Effort, choose_models, measure_doubt
 from charf.methods.blend.features import FOREST, LOG_SCALE, BaseModels, BasePredictions
+from charf.methods.blend.relatives_training import with_relatives
 from charf.methods.blend.training import TrainingSet, calibration_calls, on_sparse_chips, training_set
 from charf.methods.common.calibration import Labels, fit_temperature
 from charf.methods.common.marker_order import follow_each_other
-from charf.methods.interface import Prediction, WeighsReads
+from charf.methods.interface import Model, Prediction, WeighsReads
 from charf.methods.mode import Mode
 
 TASK_CALLS = 4096
@@ -76,15 +77,15 @@ class Blend(WeighsReads):
         return Prediction(np.concatenate(spread(combine, range(0, len(wanted), TASK_CALLS))))
 
 
-def fit(cohort: Cohort, settings: MethodSettings) -> Blend:
+def fit(cohort: Cohort, settings: MethodSettings) -> Model:
     return _fit(cohort, FULL, settings.seed)
 
 
-def fit_fast(cohort: Cohort, settings: MethodSettings) -> Blend:
+def fit_fast(cohort: Cohort, settings: MethodSettings) -> Model:
     return _fit(cohort, FAST, settings.seed)
 
 
-def _fit(cohort: Cohort, effort: Effort, seed: int) -> Blend:
+def _fit(cohort: Cohort, effort: Effort, seed: int) -> Model:
     total = sum(map(len, cohort.spans))
     calls = np.clip(TRAINING_SHARE * total * cohort.sample_count, effort.training_calls, 4 * effort.training_calls)
     by_layout = {layout: spans for layout in Layout if (spans := [s for s in cohort.spans if s.layout is layout])}
@@ -104,7 +105,7 @@ def _fit(cohort: Cohort, effort: Effort, seed: int) -> Blend:
                 ensembles[layout] = min(rivals, key=lambda rival: rival.loss)
                 if ensemble.trusts_the_order:
                     break
-    return Blend(ensembles, effort.halo, seed, library)
+    return with_relatives(Blend(ensembles, effort.halo, seed, library), library, cohort, seed)
 
 
 def _apparent_layout(cohort: Cohort, spans: Sequence[Span], layout: Layout) -> Layout:

@@ -1,0 +1,144 @@
+"""The blend beside what relatives tell: weighed against it or, for samples on a sparse chip, in its place."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from charf.cohort.block import Block
+from charf.cohort.chips import SPARSE
+from charf.cohort.markers import Cohort
+from charf.cohort.pedigree import UNKNOWN, Pedigree
+from charf.cohort.reads.model import Library
+from charf.cohort.spans import Layout
+from charf.cores import spread
+from charf.family.flanks import between, flanks
+from charf.family.inheritance import Inheritance
+from charf.family.lineage import Lineage
+from charf.family.links import check_links
+from charf.family.mendel import MendelianPrior
+from charf.genotypes import MISSING
+from charf.methods.blend.features import FLOOR, LOG_SCALE
+from charf.methods.blend.stacker import Stacker
+from charf.methods.blend.training import on_sparse_chips
+from charf.methods.common.calibration import tempered
+from charf.methods.interface import FollowsFamilies, Model, Prediction
+from charf.methods.mode import genotype_frequencies
+from charf.progress import log
+
+PURPOSE = 7_005  # keeps these draws apart from any others
+TASK_CALLS = 100_000
+FEATURES = 11
+PARENTS = 2
+
+
+class Relatives:
+    """Of a block that has been set `between` its flanks. Call `follow` before asking what they say."""
+
+    def __init__(self, block: Block, sparse: np.ndarray, pedigree: Pedigree) -> None:
+        self.block, self.sparse, layout = block, sparse, block.span.layout
+        self.is_linked = block.ploidy == 2 and layout is not Layout.UNMAPPED and np.sum(~sparse) >= PARENTS
+        # The population phases a dense sample better than a parent without genotypes can.
+        self.lineage = Lineage.of(pedigree, block, ~sparse & self.is_linked)
+        self.individual = self.lineage.individuals(len(sparse))
+        self.covered = self.individual != UNKNOWN
+        # The blend would add little to these samples, and cost more than all the rest.
+        self.alone = self.covered & sparse & (self.is_linked and layout is Layout.CHROMOSOME)
+        self.weighed = self.covered & ~self.alone
+
+    def follow(self, rng: np.random.Generator) -> Self:
+        block, lineage = self.block, self.lineage
+        self.frequencies = genotype_frequencies(block.dosage, block.ploidy)
+        self.typed_parents = np.sum(np.append(lineage.sample, UNKNOWN)[lineage.parents] != UNKNOWN, axis=1)
+        self.model = (
+            Inheritance(block, self.sparse, lineage, rng)
+            if self.is_linked
+            else MendelianPrior(block, lineage, self.frequencies @ np.linspace(0, 1, block.ploidy + 1))
+        )
+        return self
+
+    def prior(self, marker: np.ndarray, sample: np.ndarray) -> np.ndarray:
+        """Genotypes x calls."""
+        return self.model.dosage_prior(marker, self.individual[sample])
+
+    def features(self, marker: np.ndarray, sample: np.ndarray, blended: np.ndarray) -> np.ndarray:
+        """Genotypes x calls x FEATURES, as a stacker takes them. `blended` is calls x genotypes."""
+        probabilities = [self.prior(marker, sample), blended.T, self.frequencies[marker].T]
+        logs = [np.log(each + FLOOR) / LOG_SCALE + 1 for each in probabilities]
+        copies, parents = np.arange(self.block.ploidy + 1)[:, None], self.typed_parents[self.individual[sample]] / 2
+        context = [(copies > 0) & (copies < self.block.ploidy), parents, parents * logs[0], parents * logs[1], 1]
+        return np.stack(np.broadcast_arrays(*logs, *probabilities, *context), axis=2, dtype=np.float32)
+
+    def blended(self, blend: Model, block: Block, targets: np.ndarray) -> np.ndarray:
+        """The blend's prediction for the block without its flanks. It is flat for the samples that are `alone`."""
+        probability = np.full((np.count_nonzero(targets), block.ploidy + 1), 1 / (block.ploidy + 1), np.float32)
+        if (asked := targets.compress(~self.alone, axis=1)).any():
+            others = block.take_samples(np.flatnonzero(~self.alone)) if self.alone.any() else block
+            probability[np.broadcast_to(~self.alone, targets.shape)[targets]] = blend.predict(others, asked).probability
+        return probability
+
+
+@dataclass(frozen=True)
+class WithRelatives(FollowsFamilies):
+    blend: Model
+    pedigree: Pedigree
+    seed: int
+    library: Library | None
+    stackers: tuple[Stacker, ...] = ()  # for markers that are taken one by one, and for linked ones; or it only phases
+    temperature: float = 1  # of the samples that are left to their relatives alone
+    cohort: Cohort | None = None
+
+    @property
+    def halo(self) -> int:
+        return self.blend.halo
+
+    def along(self, cohort: Cohort) -> Self:
+        return replace(self, cohort=cohort)
+
+    def relatives(self, block: Block) -> tuple[Relatives, slice]:
+        """And where the block's own markers lie among theirs."""
+        wide, own = between(block, flanks(self.cohort, block))
+        sparse = on_sparse_chips(block)
+        if block.likelihood is None:  # a single family has fewer dense samples than the blend would go by
+            calls = np.count_nonzero(block.dosage != MISSING, axis=0)
+            sparse |= calls < SPARSE * np.sort(calls)[-PARENTS:].min()
+        return Relatives(wide, sparse, self.pedigree), own
+
+    def predict(self, block: Block, targets: np.ndarray) -> Prediction:
+        if not self.stackers:
+            return self.blend.predict(block, targets)
+        relatives, own = self.relatives(block)
+        probability = relatives.blended(self.blend, block, targets)
+        if not np.any(targets.any(axis=0) & relatives.covered):
+            return Prediction(probability)
+        relatives.follow(block.rng(self.seed, PURPOSE))
+        first, step = np.append(0, np.count_nonzero(targets, axis=1).cumsum()), -(-TASK_CALLS // targets.shape[1])
+
+        def revise(start: int) -> None:
+            marker, sample = np.nonzero(targets[start : start + step])
+            marker += own.start + start
+            some, alone, weighed = (
+                probability[first[start] :][: len(marker)],
+                *(kind[sample] for kind in (relatives.alone, relatives.weighed)),
+            )
+            some[alone] = tempered(relatives.prior(marker[alone], sample[alone]).T, self.temperature)
+            features = relatives.features(marker[weighed], sample[weighed], some[weighed])
+            some[weighed] = self.stackers[int(relatives.is_linked)].predict(features)
+
+        spread(revise, range(0, len(targets), step))
+        return Prediction(probability)
+
+    def origins(self, block: Block) -> np.ndarray:
+        relatives, own = self.relatives(block)
+        if not relatives.is_linked or not relatives.covered.any():
+            return np.zeros(block.dosage.shape, np.int8)
+        inheritance = Inheritance(relatives.block, relatives.sparse, relatives.lineage, block.rng(self.seed, PURPOSE))
+        return inheritance.origins(len(relatives.sparse))[own]
+
+
+def with_pedigree(blend: Model, library: Library | None, cohort: Cohort, seed: int) -> Model:
+    """Ready to phase by the checked and the found links, if there are any."""
+    links = check_links(cohort, seed)
+    if links.pedigree or links.dropped.any():
+        log.info("%s", links.line())
+    return WithRelatives(blend, links.pedigree, seed, library) if links.pedigree else blend
