@@ -19,6 +19,7 @@ RUNS, RUN_CALLS = (2, 4), 400_000  # of the phasing; a block of so many calls co
 FEWER_SWITCHES, FEWER_MISMATCHES = 0.2, 0.5  # than in phasing, since the offspring's haplotypes are known
 FIRST_TRUST = np.float32(0.9)  # in the population's phase
 SWITCH_SHARE, SWITCHES = 0.3, (1e-6, 0.49)  # of the copying model's switches, that put a sparse founder out of phase
+PHASED_OFFSPRING = 64  # or two for each founder
 OTHER_DONORS = 256  # from outside the pedigree, where it has only gaps to fill
 
 
@@ -36,30 +37,21 @@ class Founders:
         self, block: Block, sparse: np.ndarray, lineage: Lineage, beliefs: Beliefs, rng: np.random.Generator
     ) -> None:
         self.beliefs, self.rng, self.markers = beliefs, rng, len(block.dosage)
-        individual = lineage.individuals(len(sparse))
-        outside = np.flatnonzero(~sparse & (individual == UNKNOWN))
-        is_phased = ~sparse | np.append(lineage.is_founder, False)[individual]
-        if not sparse[individual != UNKNOWN].any():
-            is_phased[rng.permutation(outside)[OTHER_DONORS:]] = False
-        phased = np.flatnonzero(is_phased)
-        unknown = lineage.parents == UNKNOWN
+        phased, dense = _to_phase(sparse, lineage, rng), np.append(~sparse, False)[lineage.sample]
+        unknown, first_rows = lineage.parents == UNKNOWN, lineage.individuals(len(sparse))[phased]
         unknown[:, 0] &= ~lineage.doubled
-        self.individual = np.append(
-            individual[phased], np.setdiff1d(np.flatnonzero(unknown.any(1)), individual[phased])
-        )
+        later = np.setdiff1d(np.flatnonzero(unknown.any(axis=1) | dense), first_rows)
+        self.individual, self.copyable = np.append(first_rows, later), np.append(~sparse[phased], dense[later])
         unknown = np.append(unknown, [[False, False]], axis=0)[self.individual]
         self.entering, self.members = np.flatnonzero(unknown.any(axis=1)), np.flatnonzero(self.individual != UNKNOWN)
 
-        others = len(self.individual) - len(phased)
-        self.copyable = np.append(~sparse[phased], np.zeros(others, bool))
         self._phase(replace(block, likelihood=None).take_samples(phased), lineage)
-        self.alleles = np.pad(self.alleles, ((0, others), (0, 0), (0, 0)))
+        self.alleles = np.pad(self.alleles, ((0, len(later)), (0, 0), (0, 0)))
         self.keys = np.empty((len(self.keys), 2 * len(self.alleles)), np.uint8)
-        self.is_gap = ~beliefs.evidence[self.individual[: len(phased)], :, : self.markers].any(axis=1)
         self.uncertain = np.broadcast_to(True, (len(self.alleles), self.markers))
 
         # A row's first haplotype is one that enters, and it needs no other unless that enters too or is copied.
-        self.copies = np.append(self.copies, [2] * others).astype(self.copies.dtype)
+        self.copies = np.append(self.copies, [2] * len(later)).astype(self.copies.dtype)
         self.copies[self.members] = np.where(lineage.doubled[self.individual[self.members]], 1, 2)
         self.copies[(unknown.sum(axis=1) == 1) & ~self.copyable] = 1
         self.first = (unknown[:, 1] & ~unknown[:, 0]).astype(np.intp)
@@ -91,7 +83,7 @@ class Founders:
     def set_haplotypes(self, rows: np.ndarray, alleles: np.ndarray) -> None:
         """Of some `members`, from the probabilities of the sire's and the dam's allele."""
         alleles = np.where(self.first[rows, None, None], alleles[:, ::-1], alleles)
-        is_gap = self.is_gap.take(rows, axis=0, mode="clip")[:, None]  # which matters only in those that are copied
+        is_gap = ~self.beliefs.evidence[self.individual[rows], :, : self.markers].any(axis=1, keepdims=True)
         self.alleles[rows, :, : self.markers] = 2 * (alleles * (CERTAIN // 2) + HALF).astype(np.uint8) + is_gap
 
     def copy(self) -> None:
@@ -113,3 +105,14 @@ class Founders:
 
     def _haplotypes(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, slice]:
         return self.individual[rows, None], self.first[rows, None] ^ np.arange(2), slice(self.markers)
+
+
+def _to_phase(sparse: np.ndarray, lineage: Lineage, rng: np.random.Generator) -> np.ndarray:
+    """The founders, and the dense samples that they are phased with. The others get their phase from their parents."""
+    typed = lineage.sample != UNKNOWN
+    founders, offspring = lineage.sample[typed & lineage.is_founder], lineage.sample[typed & ~lineage.is_founder]
+    outside = rng.permutation(np.setdiff1d(np.flatnonzero(~sparse), lineage.sample))
+    if not sparse[lineage.sample[typed]].any():
+        outside = outside[:OTHER_DONORS]
+    earliest = offspring[~sparse[offspring]][: max(PHASED_OFFSPRING, 2 * len(founders))]
+    return np.sort(np.concatenate([founders, earliest, outside]))

@@ -23,6 +23,7 @@ PRIORS = ((0.8, 1, -0.8), (0.6, 0.5, -0.1))
 CALLS, VARIANTS, SPAN_VARIANTS = 1_000_000, (300, 4_000), 1_500
 HIDDEN_SHARE, WEIGHED_EXAMPLES = 0.05, 30_000
 CHIP_FOLDS, CHIP_EXAMPLES = 3, 60_000
+TOLERANCE = 3  # standard errors, which are too small for the errors of sibs
 
 
 class Examples(NamedTuple):
@@ -58,7 +59,7 @@ def with_relatives(blend: Model, library: Library | None, cohort: Cohort, seed: 
         stacker.train(*gathered(use, FEATURES), LOG_SCALE * np.array(prior), rng) for use, prior in enumerate(PRIORS)
     )
     return replace(
-        model, stackers=tuple(each for each, _ in trained), temperature=fit_temperature(scores[..., 0], labels)
+        model, stackers=tuple(each for each, _ in trained), temperature=fit_temperature(scores[..., 0], labels, TOLERANCE)
     )
 
 
