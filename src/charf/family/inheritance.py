@@ -46,6 +46,8 @@ class Inheritance:
             spread(self._show_haplotypes, tiles(len(self.founders.members), self.markers))
             self.founders.copy()
             self.map.learn(self._peel(self.downward)[0], meioses)
+        none = np.empty(0, np.uint8)  # half of the memory, which the caller may need
+        self.beliefs = self.founders.beliefs = self.beliefs._replace(messages=none, segregation=none, implied=none)
 
     def _start(self, block: Block, sparse: np.ndarray, rng: np.random.Generator) -> None:
         """Phase the founders, and mend that phase by their offspring before the map can take its errors for its own."""

@@ -108,10 +108,9 @@ class WithRelatives(FollowsFamilies):
         if not self.stackers:
             return self.blend.predict(block, targets)
         relatives, own = self.relatives(block)
-        probability = relatives.blended(self.blend, block, targets)
         if not np.any(targets.any(axis=0) & relatives.covered):
-            return Prediction(probability)
-        relatives.follow(block.rng(self.seed, PURPOSE))
+            return Prediction(relatives.blended(self.blend, block, targets))
+        probability = relatives.follow(block.rng(self.seed, PURPOSE)).blended(self.blend, block, targets)
         first, step = np.append(0, np.count_nonzero(targets, axis=1).cumsum()), -(-TASK_CALLS // targets.shape[1])
 
         def revise(start: int) -> None:
