@@ -15,6 +15,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 from charf.progress import log
 
@@ -31,6 +32,11 @@ class KernelCache(FunctionCache):
         flags = sorted(options.get("fastmath", ()))
         identity = _source_digest(source, root), flags, {**options, "fastmath": None}
         self._cache_file: Any = _Variants(self.cache_path, self._impl.filename_base, repr(identity))
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Compiled code needs only numba's runtime. numba itself would also start its compiler, which takes longer."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
 
 class _Variants:
