@@ -35,6 +35,7 @@ SMALL_BUDGET = 6_000_000  # calls over all the repeats of a small cohort
 MOST_REPEATS = 3
 SAMPLED_SHARE = 1 / 10
 LEAST_SAMPLE = 1_500_000  # calls
+ENOUGH_ERRORS = 800  # among the hidden calls, to tell their rate within a tenth
 MOST_HIDDEN = 720_000  # more calls in a repeat would add cost and no precision that matters
 STAND_INS = 48  # samples of a panel that leave it for a trial
 MOST_TRIALS = 16  # each on a window of the panel
@@ -45,15 +46,15 @@ TIME_MARGIN = 4  # for slower nodes and busy disks
 START_MINUTES = 10
 
 
-def plan_effort(cohort_calls: int, rate: float, settings: Evaluation) -> tuple[int, int]:
-    """The number of repeats, and the calls that each imputes."""
+def plan_effort(cohort_calls: int, rate: float, settings: Evaluation, enough: float = math.inf) -> tuple[int, int]:
+    """The number of repeats, and the calls that each imputes. Unasked, they come to little more than `enough`."""
     small = cohort_calls <= SMALL_COHORT
     repeats, calls = settings.repeats, settings.calls
     if repeats == "auto":
-        repeats = min(round(SMALL_BUDGET / max(1, cohort_calls)), MOST_REPEATS) if small else 1
+        repeats = max(1, min(round(min(SMALL_BUDGET, enough) / max(1, cohort_calls)), MOST_REPEATS)) if small else 1
     if calls == "auto":
         calls = cohort_calls if small else max(LEAST_SAMPLE, int(SAMPLED_SHARE * cohort_calls))
-        calls = min(calls, int(MOST_HIDDEN / rate))
+        calls = int(min(calls, MOST_HIDDEN / rate, enough))
     return repeats, min(calls, cohort_calls)
 
 

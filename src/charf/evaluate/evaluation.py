@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 
 from charf import results
+from charf.cohort.markers import Cohort
 from charf.cohort.source import STREAM_VARIANTS
-from charf.engine.costs import plan_effort
+from charf.engine.costs import ENOUGH_ERRORS, plan_effort
 from charf.engine.run import Run
 from charf.evaluate import metrics, panel
 from charf.evaluate.beagle import beagle_command
 from charf.evaluate.benchmark import Benchmark, Entry
 from charf.evaluate.intervals import FEWEST_GROUPS, Design, matching_weights
 from charf.evaluate.output_error import DEPTH_COLUMNS, Judgement, Promise, judge, output_errors
-from charf.evaluate.trials import Trial, thinning
+from charf.evaluate.trials import SPAN_VARIANTS, Trial, own_pattern, thinning
 from charf.evaluate.withheld import NO_CALL, given_genotypes
 from charf.io.result_tables import panel_facts, write_facts, write_table
+from charf.io.store import Store
 from charf.progress import log
 from charf.settings.stages import BEAGLE, HEADLINE, Evaluation, Scenario
 
@@ -131,7 +133,8 @@ def _score(
 ) -> Scores:
     store = benchmark.store
     expected, filled = (promise.at_gaps, promise.gaps) if promise else (None, 0)
-    repeats, calls = plan_effort(store.sample_count * store.variant_count, scenario.rate, settings)
+    enough = _enough_calls(store, promise) if promise else np.inf
+    repeats, calls = plan_effort(store.sample_count * store.variant_count, scenario.rate, settings, enough)
 
     def planned(scenario: Scenario) -> list[Trial]:
         seed = benchmark.settings.seed
@@ -151,10 +154,18 @@ def _score(
     span = np.searchsorted(starts, outcomes["variant"], "right") if sampled else outcomes["variant"] // STREAM_VARIANTS
     design = Design(outcomes["sample"], span, drawn, drawn)
     if expected is not None and filled and len(outcomes):
-        design = replace(
-            design, weights=matching_weights(drawn, expected_error, expected.sum() / filled), matched=expected_error
-        )
+        weights = matching_weights(drawn, expected_error, expected.sum() / filled)
+        design = replace(design, weights=weights, matched=expected_error, filled=filled)
     return Scores(entries, design, judgements, sum(map(len, trials[0].spans)))
+
+
+def _enough_calls(store: Store, promise: Promise) -> float:
+    """The more errors a run expects, the fewer calls show their rate. With reads or chips, other noise prevails."""
+    errors = float(promise.at_gaps.sum())
+    if not errors or store.has_reads or own_pattern(Cohort(store), HEADLINE.rate, np.random.default_rng(0)).stand_ins:
+        return np.inf
+    in_spans = (FEWEST_GROUPS + 1) * SPAN_VARIANTS[0] * store.sample_count
+    return max(ENOUGH_ERRORS * promise.gaps / errors / HEADLINE.rate, in_spans)
 
 
 def _promise(run: Run) -> Promise:

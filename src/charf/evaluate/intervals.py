@@ -34,9 +34,10 @@ class Design:
     drawn: np.ndarray  # weights that undo the sampling of the genome
     weights: np.ndarray  # those, after matching
     matched: np.ndarray | None = None  # what the weights were matched on
+    filled: float = np.inf  # the calls that were really filled, whose own error is as much a matter of luck
 
     def variance(self, values: np.ndarray) -> tuple[float, int]:
-        """The two-way cluster-robust variance of a weighted mean, and its degrees of freedom."""
+        """Of a weighted mean less that of the filled calls, robust to clusters two ways, and its degrees of freedom."""
         residual = values - np.average(values, weights=self.weights)
         if self.matched is not None and np.ptp(self.matched):  # matching removes the part of the noise that it explains
             centred = self.matched - np.average(self.matched, weights=self.weights)
@@ -50,7 +51,8 @@ class Design:
                 sums = np.bincount(groups, shares)
                 variance += max(0, float(sums @ sums) * count / (count - 1) - independent)
                 freedom = min(freedom, int(count) - 1)
-        return variance, freedom
+        fewer = self.weights.sum() ** 2 / (self.weights @ self.weights) / self.filled  # and so less clustered
+        return variance + independent * fewer + (variance - independent) * min(1, fewer), freedom
 
     def interval(self, wrong: np.ndarray, influence: np.ndarray | float = 0) -> tuple[float, float]:
         """Wilson's interval for an error rate, at the number of independent calls that would be as precise.

@@ -44,21 +44,23 @@ def make_pattern(cohort: Cohort, scenario: Scenario, rng: np.random.Generator) -
     if name == THINNED:
         return partial(deep_enough_to_thin, rate)
     if name == "own":
-        variants = int(np.clip(SURVEY_CALLS // cohort.sample_count, *SURVEY_VARIANTS))
-        survey = [
-            cohort.source.read(span.start, span.stop) for span in sample_spans(cohort.spans, variants, STREAM_VARIANTS)
-        ]
-        gaps, known = np.concatenate(
-            [(some.gaps & (some.depth == 0), (some.known | (some.depth > 0)) & some.fillable) for some in survey],
-            axis=1,
-        )
-        return partial(_like_gaps, GapPattern.of(gaps, known, rate, rng))
+        return partial(_like_gaps, own_pattern(cohort, rate, rng))
     if name == "chip":
         count = max(1, min(round(cohort.sample_count * rate / (1 - 1 / CHIP_SPACING)), cohort.sample_count - 1))
         return partial(_sparse_chip, rng.permutation(cohort.sample_count) < count)
     if name == "het-dropout":
         return partial(_heterozygote_dropout, rate)
     return partial(_by_dosage, MECHANISMS[name], rate)
+
+
+def own_pattern(cohort: Cohort, rate: float, rng: np.random.Generator) -> GapPattern:
+    variants = int(np.clip(SURVEY_CALLS // cohort.sample_count, *SURVEY_VARIANTS))
+    spans = sample_spans(cohort.spans, variants, STREAM_VARIANTS)
+    survey = [cohort.source.read(span.start, span.stop) for span in spans]
+    gaps, known = np.concatenate(
+        [(some.gaps & (some.depth == 0), (some.known | (some.depth > 0)) & some.fillable) for some in survey], axis=1
+    )
+    return GapPattern.of(gaps, known, rate, rng)
 
 
 def _like_gaps(pattern: GapPattern, calls: Genotypes, rng: np.random.Generator) -> np.ndarray:
@@ -81,7 +83,7 @@ def _heterozygote_dropout(rate: float, calls: Genotypes, rng: np.random.Generato
     return rng.random(exposed.shape) < np.where(exposed, exposed_rate, other_rate)
 
 
-SPANS = 16
+SPANS = 8
 SPAN_VARIANTS = (250, 2_000)  # a shorter span would be mostly halo
 MARGIN = 100  # variants around a span, so that a stand-in's chip does not end with it
 
