@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, overload
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (numba would load its BLAS later, too late for `use_cores` to limit it)
 
 from charf.cohort.markers import Cohort
 from charf.cohort.pedigree import UNKNOWN

@@ -1,4 +1,4 @@
-"""The files of a cohort's results folder."""
+"""The files of a cohort's results folder, and the words for what they count."""
 
 BENCHMARK = "benchmark.tsv"
 SWEEP = "evaluation/sweep.tsv"
@@ -62,6 +62,19 @@ STAGES = {
     "denoise": (SUSPECT_CALLS, DENOISE_FACTS),
 }
 SINCE_0_2 = (BY_DEPTH, BY_KIND, DROPPED_LINKS, FOUND_LINKS, DUPLICATES)  # older results lack them
+
+PANEL_OUTCOMES = {
+    "matched": "Records matched to the panel",
+    "swapped": "  with REF and ALT swapped",
+    "flipped": "  on the other strand",
+    "flipped_by_ld": "  of those, A/T and C/G markers, settled by LD and frequency",
+    "strand_unclear": "A/T and C/G markers of unclear strand, kept apart from the panel's",
+    "other_alleles": "Records with other alleles than the panel's, kept apart",
+    "absent": "Records that the panel lacks",
+    "renamed_contigs": "Contigs named as in the panel",
+    "own_contigs": "Contigs that share no variant with the panel",
+    "untyped_contigs": "Contigs of the panel without a typed variant, not written",
+}
 
 
 def written_by(stage: str) -> tuple[str, ...]:

@@ -22,7 +22,6 @@ from charf.files import published
 from charf.genotypes import MISSING
 from charf.hmm.given import GivenPhase
 from charf.hmm.panel import ImputedWindow, impute_window
-from charf.io.convert.centimorgans import interpolated
 from charf.io.fills import Fills
 from charf.io.panel.folder import PanelSites, load_arrays, save_arrays
 from charf.io.schema import CODEC, intact
@@ -109,6 +108,8 @@ class Targets(Cohort):
         position = store.variant_position[rows]
         if store.centimorgans is None or np.isnan(store.centimorgans[variant]) or not np.ptp(position):
             return None
+        from charf.io.convert.centimorgans import interpolated  # with all the readers, which later stages do without
+
         return interpolated(at, position, store.centimorgans[rows])
 
     def _reach(self, span: Span) -> tuple[int, int, range]:

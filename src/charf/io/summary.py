@@ -10,19 +10,7 @@ from charf.io.fills import Totals
 from charf.io.store import Findings, Store
 from charf.kernels import calling
 from charf.kernels.calling import Calls
-
-PANEL_OUTCOMES = {
-    "matched": "Records matched to the panel",
-    "swapped": "  with REF and ALT swapped",
-    "flipped": "  on the other strand",
-    "flipped_by_ld": "  of those, A/T and C/G markers, settled by LD and frequency",
-    "strand_unclear": "A/T and C/G markers of unclear strand, kept apart from the panel's",
-    "other_alleles": "Records with other alleles than the panel's, kept apart",
-    "absent": "Records that the panel lacks",
-    "renamed_contigs": "Contigs named as in the panel",
-    "own_contigs": "Contigs that share no variant with the panel",
-    "untyped_contigs": "Contigs of the panel without a typed variant, not written",
-}
+from charf.results import PANEL_OUTCOMES
 
 
 @dataclass

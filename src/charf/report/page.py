@@ -8,7 +8,6 @@ import jinja2
 
 from charf import results
 from charf.files import published
-from charf.io.summary import PANEL_OUTCOMES
 from charf.report import verdict
 from charf.report.inputs import ReportInputs
 from charf.report.plots import draw_plots
@@ -37,7 +36,7 @@ def write_report(inputs: ReportInputs, cohort: str, path: Path) -> None:
         answers=list(verdict.answers(inputs)),
         advice=list(verdict.advice(inputs)),
         plots=draw_plots(inputs),
-        matching_words=PANEL_OUTCOMES,
+        matching_words=results.PANEL_OUTCOMES,
         listed_rows=LISTED_ROWS,
         versions={"charf": ", ".join(charf_versions), "Python": platform.python_version()}
         | {library: version(library) for library in LIBRARIES},

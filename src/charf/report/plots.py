@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from charf import results
@@ -88,6 +89,8 @@ def _label(name: str) -> str:
 
 def _as_data_url(figure: Figure) -> str:
     buffer = io.BytesIO()
+    ConstrainedLayoutEngine().execute(figure)
+    figure.set_layout_engine(None)  # or saving would draw it twice
     figure.savefig(buffer, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 

@@ -4,8 +4,6 @@ A map need only be rough, since relatives share long segments. Several that are 
 """
 
 import numpy as np
-from scipy.cluster.hierarchy import linkage
-from scipy.ndimage import gaussian_filter1d
 
 from charf.cohort.block import Sites
 from charf.methods.common.factors import centred, thinned
@@ -40,11 +38,15 @@ def draw_order(score: Score, scaffold: np.ndarray, rng: np.random.Generator) -> 
 
 
 def _smoothed(scores: np.ndarray) -> np.ndarray:
+    from scipy.ndimage import gaussian_filter1d  # a slow import, which mapped markers never need
+
     return gaussian_filter1d(scores, SMOOTHING, axis=0, truncate=2.5)
 
 
 def _joined(scores: np.ndarray) -> np.ndarray:
     """Groups of markers are merged by average linkage, each pair by the ends that are most alike."""
+    from scipy.cluster.hierarchy import linkage
+
     groups = list(np.arange(len(scores))[:, None])
     for pair in linkage(scores.max() - scores[np.triu_indices(len(scores), 1)], "average")[:, :2].astype(int):
         first, second = (np.stack([groups[index], groups[index][::-1]]) for index in pair)
