@@ -93,6 +93,7 @@ def phase(
         _copy_sparse(model, np.flatnonzero(sparse), DenseHaplotypes(phases, used, emission.frequency, rates, sweeps))
     if pools:
         model.summaries[:, SUMMARIES] = model.summaries[:, SHARP]
+    if pools and block.in_doubt().mean() < 0.5:  # clusters learn from sure calls alone, and denoising leaves none
         covered, genotypes = pooling.predict(phases, emission, ~sparse, rates, pools, rng)
         model.summaries[covered, SUMMARIES] = genotypes @ np.array([[0, 0], [1, 0], [2, 1]], np.float32)
     gap_markers = np.broadcast_to(np.arange(markers, dtype=np.min_scalar_type(markers)), missing.shape)
