@@ -106,6 +106,7 @@ def stated_and_true(cohort: Cohort, run: Run, folder: Path) -> Row:
         "True %": f"{100 * true:.3g}",
         "Stated %": f"{100 * (1 - row['accuracy']):.3g}",
         "95% interval": f"{100 * (1 - row['accuracy_high']):.3g} to {100 * (1 - row['accuracy_low']):.3g}",
+        "Holds it": "yes" if row["accuracy_low"] <= 1 - true <= row["accuracy_high"] else "no",
         "Stated / true": f"{(1 - row['accuracy']) / true:.2f}",
         "Unmatched / true": f"{(1 - row['unmatched_accuracy']) / true:.2f}",
         "GP's promise / true": f"{(1 - probability.max(axis=1).mean()) / true:.2f}",

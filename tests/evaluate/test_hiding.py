@@ -100,6 +100,19 @@ def test_sampling_never_misses_the_contig_with_half_of_the_errors_and_its_weight
     assert totals == pytest.approx([errors.sum()] * 100, rel=0.02)
 
 
+@pytest.mark.parametrize(
+    ("calls", "asked", "plan"),
+    [
+        (10**7, {}, (1, 800_000)),
+        (2_000_000, {}, (1, 800_000)),
+        (400_000, {}, (2, 400_000)),
+        (2_000_000, {"repeats": 3, "calls": 10**6}, (3, 10**6)),
+    ],
+)
+def test_no_more_is_imputed_than_is_enough_unless_asked(calls, asked, plan):
+    assert plan_effort(calls, HEADLINE.rate, Evaluation(**asked), enough=800_000) == plan
+
+
 def test_a_small_cohort_is_imputed_whole_and_repeatedly(make_store):
     store = make_store(biparental(50, 300))
     repeats, calls = plan_effort(50 * 300, HEADLINE.rate, Evaluation())

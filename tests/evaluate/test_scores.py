@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -60,6 +62,14 @@ def test_intervals_and_the_paired_test_keep_their_level_when_errors_cluster():
         alarms += design.paired_test(one, other)[3] < 0.05
     assert 0.92 <= covered / 300 < 0.995
     assert alarms / 300 <= 0.08
+
+
+@pytest.mark.parametrize("filled", [500, 5000, 50_000])
+def test_the_interval_holds_the_error_of_the_filled_calls_however_few_they_are(filled):
+    rng, design = np.random.default_rng(0), replace(independent(5000), filled=filled)
+    intervals = np.array([design.interval(rng.random(5000) < 0.05) for _ in range(400)])
+    true = rng.binomial(filled, 0.05, len(intervals)) / filled
+    assert 0.92 <= np.mean((intervals[:, 0] <= true) & (true <= intervals[:, 1])) <= 0.98
 
 
 def test_pairing_finds_a_gain_that_the_intervals_hide():
