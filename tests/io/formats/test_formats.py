@@ -71,6 +71,19 @@ def test_bcf_holds_what_vcf_does(tmp_path, impute):
     assert impute(impute(source, output="out.bcf")).records == impute(source).records
 
 
+def test_bcf_gives_each_sample_its_own_cell_however_many_are_alike(tmp_path, impute):
+    rng, keys = np.random.default_rng(0), {"XI": "Integer", "XS": "String", "XF": "Float"}
+    meta = [f'##FORMAT=<ID={key},Number=.,Type={kind},Description="">' for key, kind in keys.items()]
+    cells = ["0/1", "1/1:.", "0|1:7,-200:" + "long" * 40, "0/0:" + ",".join("123456789" * 2) + ":a:0.5,.", "1:70000"]
+    cells += [f"0/0:{number}:b:{number}.25" for number in range(35)]
+    rows = [" ".join(rng.choice(cells[:count], 40)) for count in (1, 40, 2, 5, 3, 20, 1, 4)]
+    samples = " ".join(f"s{number}" for number in range(40))
+    source = write(tmp_path / "in.vcf", samples, *snps(*rows, keys="GT:XI:XS:XF"), meta=meta)
+    written, expected = impute(impute(source, output="out.bcf")), impute(source)
+    for key in ("GT", *keys):
+        assert written.field(key) == expected.field(key)
+
+
 @pytest.mark.parametrize("version", ["4.4", "4.5"])
 def test_the_first_alleles_phase_goes_into_bcf(tmp_path, impute, version):
     text = text_of("a b c d e f g h", "1 5 |x A C . . . GT:DP |0|1:3 /0/1 |1/0 /0|1 0|1 0/1 |1 /1")

@@ -22,10 +22,12 @@ from charf.io.formats.vcf.records import ObservedCalls, fitted
 from charf.io.formats.vcf.writer import IndexedVcfWriter, Lines
 from charf.io.formats.writer import Encoded, site_name
 from charf.io.store import Store
+from charf.kernels.vcf.cells import distinct_cells, expand_records
 
 cyvcf2.cyvcf2.set_htslib_log_level(0)  # faults are reported here, once
 _LEADING_MARK = re.compile(rb"\t[/|]")
 _INTEGER_BYTES = {1: 1, 2: 2, 3: 4}  # by BCF's type
+_MOST_PADDING = 2  # lines that are translated together differ up to so many times in their distinct cells
 
 
 @contextmanager
@@ -103,38 +105,59 @@ class BcfWriter(IndexedVcfWriter):
 
     def begin(self, file: BinaryIO) -> None:
         self.scratch = Path(file.name).parent
-        self.header_text = self.patcher.header.text()
-        self.has_first_phase = bool(re.match(rb"##fileformat=VCFv4\.[4-9]", self.header_text))
-        self.binary_header, _, self.contig_count = self._translate(b"")
-        file.write(bgzf.compress(self.binary_header).data)
+        text = self.patcher.header.text()
+        self.has_first_phase = bool(re.match(rb"##fileformat=VCFv4\.[4-9]", text))
+        self.header_start = text[: text.rindex(b"\n#CHROM") + 1] + "\t".join(FIXED_COLUMNS).encode()
+        binary, _, self.contig_count = self._translate(text, [])
+        self.declarations = _declarations(binary)
+        file.write(bgzf.compress(binary).data)
 
     def encode_lines(self, patched: Lines) -> Encoded:
-        binary, count, contig_count = self._translate(_without_leading_marks(patched.text))
-        if count < len(patched.sites):
-            site = f"{self.store.contigs[patched.sites[count, 0]]}:{patched.sites[count, 1]}"
+        """htslib is slow to parse, and most samples' cells are alike, so it is given each line's distinct ones."""
+        text, samples = np.frombuffer(patched.text, np.uint8), self.store.sample_count
+        cell_of, slots = np.zeros((len(patched.ends), samples), np.int32), np.zeros((2 << samples.bit_length(), 3), int)
+        distinct, ends = np.empty_like(text), np.empty_like(patched.ends)
+        distinct_cells(text, patched.ends, slots, cell_of, distinct, ends)
+        counts, bounds = cell_of.max(axis=1) + 1, np.append(0, ends).tolist()
+        data, starts, room = bytearray(), np.empty_like(ends), 0
+        for kind in np.unique(kinds := np.ceil(np.log(counts) / np.log(_MOST_PADDING))):
+            rows = np.flatnonzero(kinds == kind).tolist()
+            width = int(counts[rows].max())
+            lines = [distinct[bounds[row] : bounds[row + 1]].tobytes() + b"\t." * (width - counts[row]) for row in rows]
+            records, offsets = self._records(lines, width, patched.sites[rows])
+            starts[rows], room = len(data) + offsets, room + len(records) * -(-samples // width)
+            data += records
+        binary, body = np.frombuffer(data, np.uint8), np.empty(room, np.uint8)
+        expand_records(binary, starts, cell_of, body, ends)
+        contigs = binary[starts[:, None] + np.arange(8, 12)].view("<i4")
+        return super().encode_lines(
+            Lines(np.column_stack([contigs, patched.sites[:, 1:]]), body[: ends[-1]].data, ends)
+        )
+
+    def _records(self, lines: list[bytes], sample_count: int, sites: np.ndarray) -> tuple[memoryview, np.ndarray]:
+        """Uncompressed BCF records, and where each starts."""
+        header = self.header_start + b"".join(b"\t%d" % sample for sample in range(sample_count)) + b"\n"
+        binary, count, contig_count = self._translate(header, list(map(_without_leading_marks, lines)))
+        if count < len(lines):
+            site = f"{self.store.contigs[sites[count, 0]]}:{sites[count, 1]}"
             raise CharfError(f"{self.output}: BCF cannot hold the record at {site}, which breaks its header; write VCF")
-        if contig_count != self.contig_count or not binary.startswith(self.binary_header):
+        if contig_count != self.contig_count or _declarations(binary) != self.declarations:
             raise CharfError(f"{self.output}: BCF cannot hold the name of one of the contigs or keys; write VCF")
-        body = memoryview(bytearray(binary) if self.has_first_phase else binary)[len(self.binary_header) :]
-        ends, contigs = [0], []
-        for _ in range(count):
-            shared, individual, contig = struct.unpack_from("<IIi", body, ends[-1])
-            ends.append(ends[-1] + 8 + shared + individual)
-            contigs.append(contig)
-        if self.has_first_phase:
-            for start, line in zip(ends, bytes(patched.text).split(b"\n")[:count], strict=False):
-                _set_first_phase(body[start:], line)
-        return super().encode_lines(Lines(np.column_stack([contigs, patched.sites[:, 1:]]), body, np.array(ends[1:])))
+        body, starts = memoryview(bytearray(binary))[9 + struct.unpack_from("<I", binary, 5)[0] :], [0]
+        for line in lines:
+            if self.has_first_phase:
+                _set_first_phase(body[starts[-1] :], line)
+            starts.append(starts[-1] + 8 + sum(struct.unpack_from("<II", body, starts[-1])))
+        return body, np.array(starts[:-1])
 
     def index(self) -> bytes:
         return csi.binary_index(self.chunks, self.contig_count)
 
-    def _translate(self, lines: bytes | memoryview) -> tuple[bytes, int, int]:
+    def _translate(self, header: bytes, lines: list[bytes]) -> tuple[bytes, int, int]:
         """Uncompressed BCF with its header, the number of records that htslib took, and the number of contigs."""
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             source, target = Path(folder) / "part.vcf", Path(folder) / "part.bcf"
-            with source.open("wb") as file:
-                file.writelines([self.header_text, lines])
+            source.write_bytes(header + b"\n".join([*lines, b""]))
             count = 0
             try:
                 with (
@@ -149,7 +172,7 @@ class BcfWriter(IndexedVcfWriter):
                         count += 1
                     contig_count = len(reader.seqnames)
             except Exception:
-                if not len(lines):
+                if not lines:
                     raise CharfError(
                         f"{self.output}: htslib cannot make a BCF header of the input's; write VCF"
                     ) from None
@@ -160,15 +183,16 @@ class BcfWriter(IndexedVcfWriter):
             return blocks.read(0, blocks.size).tobytes(), count, contig_count
 
 
-def _without_leading_marks(lines: memoryview) -> bytes | memoryview:
+def _declarations(binary: bytes) -> bytes:
+    return binary[9 : binary.index(b"\n#CHROM", 9)]
+
+
+def _without_leading_marks(line: bytes) -> bytes:
     """VCF 4.4 may mark the phase of a call's first allele, as in |0/1, which htslib refuses before 1.22."""
-    if not _LEADING_MARK.search(lines):
-        return lines
-    rows = (line.split(b"\t", len(FIXED_COLUMNS) - 1) for line in bytes(lines).split(b"\n"))
-    return b"\n".join(
-        b"\t".join([*site, _LEADING_MARK.sub(b"\t", calls) if calls.startswith(b"GT") else calls])
-        for *site, calls in rows
-    )
+    if not _LEADING_MARK.search(line):
+        return line
+    *site, calls = line.split(b"\t", len(FIXED_COLUMNS) - 1)
+    return b"\t".join([*site, _LEADING_MARK.sub(b"\t", calls) if calls.startswith(b"GT") else calls])
 
 
 def _set_first_phase(record: memoryview, line: bytes) -> None:

@@ -59,7 +59,9 @@ def with_relatives(blend: Model, library: Library | None, cohort: Cohort, seed: 
         stacker.train(*gathered(use, FEATURES), LOG_SCALE * np.array(prior), rng) for use, prior in enumerate(PRIORS)
     )
     return replace(
-        model, stackers=tuple(each for each, _ in trained), temperature=fit_temperature(scores[..., 0], labels, TOLERANCE)
+        model,
+        stackers=tuple(each for each, _ in trained),
+        temperature=fit_temperature(scores[..., 0], labels, TOLERANCE),
     )
 
 
