@@ -59,10 +59,10 @@ class Counts(NamedTuple):
 def visit_families(order: np.ndarray, families: Families, beliefs: Beliefs, rates: Rates, counts: Counts) -> None:
     """Renew what each family tells its offspring and its parents."""
     markers = len(rates.noise)
-    scratch = np.empty((104, markers), np.float32)
-    mating, product, inherited, factor = scratch[:16], scratch[16:32], scratch[32:48], scratch[48:64]
-    sire, dam, own, chain = scratch[64:68], scratch[68:72], scratch[72:76], scratch[76:80]
-    emission, result, passes, changes = scratch[80:84], scratch[84:88], scratch[88:100], scratch[100:102]
+    large, small = np.empty((6, 16, markers), np.float32), np.empty((7, 4, markers), np.float32)
+    mating, before, product, inherited, factor, passes = large[0], large[1], large[2], large[3], large[4], large[5]
+    sire, dam, own, chain, emission, result = small[0], small[1], small[2], small[3], small[4], small[5]
+    changes = small[6]
     sums, packed = np.empty((4, markers), np.int16), np.empty((4, markers), np.uint8)
     for family in order:
         parents, offspring = families.parents[family], families.offspring[families.first[family] :]
@@ -77,22 +77,25 @@ def visit_families(order: np.ndarray, families: Families, beliefs: Beliefs, rate
                 _weigh(sums, beliefs.evidence[parent], rates, belief)
         _mate(sire, dam, selfed, mating)
 
-        product[:] = 1
-        for turn in range(0 if has_sibs else 1, 2):  # first all sibs as they were, then one by one anew
+        _fill(before)
+        _fill(product)
+        for turn in range(0 if has_sibs else 1, 2):  # first the sibs as they were, and then each anew
             for child in offspring:
                 _weigh(beliefs.posterior[child], beliefs.evidence[child], rates, own)
                 if families.doubled[child]:
                     _copy_row(own, 3, 1)
                     _copy_row(own, 0, 2)
                 if has_sibs:
-                    unpack(beliefs.segregation[child], rates.likelihood, chain)
+                    _unpack(beliefs.segregation[child], rates.likelihood, chain)
                     _transmit(chain, own, factor)
-                    _multiply(product, factor, turn == 1)
+                else:
+                    _fill(factor)
                 if turn == 0:
+                    _multiply(before, factor)
                     continue
-                _inherit(mating, product, own, inherited, emission)
+                _inherit(mating, before, factor, own, inherited, emission)
                 if parents[0] < 0 and parents[1] < 0:
-                    chain[:] = 1
+                    _fill(chain)
                 else:
                     _follow(emission, parents, rates, passes, changes, chain)
                     _count(passes, changes, parents, rates, counts)
@@ -101,7 +104,7 @@ def visit_families(order: np.ndarray, families: Families, beliefs: Beliefs, rate
                 _predict(chain, inherited, families.doubled[child], result)
                 _pack(result, rates.per_doubling, beliefs.anterior[child])
                 _transmit(chain, own, factor)
-                _multiply(product, factor, False)
+                _multiply(product, factor)
 
         for side in range(1 if selfed else 2):
             parent = parents[side]
@@ -138,10 +141,16 @@ def _pack(values: np.ndarray, per_doubling: np.float32, penalties: np.ndarray) -
 
 
 @kernel
-def unpack(penalties: np.ndarray, likelihood: np.ndarray, values: np.ndarray) -> None:
+def _unpack(penalties: np.ndarray, likelihood: np.ndarray, values: np.ndarray) -> None:
     for row in range(4):
         for marker in range(values.shape[1]):
             values[row, marker] = likelihood[penalties[row, marker]]
+
+
+@inner_kernel
+def _fill(values: np.ndarray) -> None:
+    for start in range(0, values.size, SIMD_WIDTH):
+        write(values, start, broadcast(1))
 
 
 @inner_kernel
@@ -223,12 +232,13 @@ def _transmit(chain: np.ndarray, own: np.ndarray, factor: np.ndarray) -> None:
 
 
 @vector_kernel
-def _multiply(product: np.ndarray, factor: np.ndarray, divide: bool) -> None:
+def _multiply(product: np.ndarray, factor: np.ndarray) -> None:
+    """Its floor forgets evidence, so no more than one factor may be divided out again."""
     markers = product.shape[1]
     for start in range(0, markers, SIMD_WIDTH):
         total = broadcast(0)
         for place in range(start, 16 * markers, markers):
-            value = read(product, place) / read(factor, place) if divide else read(product, place) * read(factor, place)
+            value = read(product, place) * read(factor, place)
             write(product, place, value)
             total = total + value
         scale = broadcast(1) / total
@@ -238,14 +248,23 @@ def _multiply(product: np.ndarray, factor: np.ndarray, divide: bool) -> None:
 
 @vector_kernel
 def _inherit(
-    mating: np.ndarray, sibs: np.ndarray, own: np.ndarray, inherited: np.ndarray, emission: np.ndarray
+    mating: np.ndarray,
+    product: np.ndarray,
+    factor: np.ndarray,
+    own: np.ndarray,
+    inherited: np.ndarray,
+    emission: np.ndarray,
 ) -> None:
-    """Set the probability of each ordered genotype under each segregation, and each segregation's likelihood."""
+    """Set the probability of each ordered genotype under each segregation, and each segregation's likelihood.
+
+    The offspring's own `factor` is taken out of the `product` of all, and is then used up.
+    """
     markers = own.shape[1]
     for start in range(0, markers, SIMD_WIDTH):
         total = broadcast(0)
         for place in range(start, 16 * markers, markers):
-            total = total + read(mating, place) * read(sibs, place)
+            write(factor, place, read(mating, place) * read(product, place) / read(factor, place))
+            total = total + read(factor, place)
         scale = broadcast(1) / total
         for segregation in range(4):
             likelihood, by_sire, by_dam = broadcast(0), segregation >> 1, segregation & 1
@@ -254,7 +273,7 @@ def _inherit(
                 for others in range(4):  # the alleles that the parents kept
                     sire = (genotype >> 1) << (1 - by_sire) | (others >> 1) << by_sire
                     place = (4 * sire + ((genotype & 1) << (1 - by_dam) | (others & 1) << by_dam)) * markers + start
-                    probability = probability + read(mating, place) * read(sibs, place)
+                    probability = probability + read(factor, place)
                 probability = probability * scale + broadcast(LEAST)
                 write(inherited, (4 * segregation + genotype) * markers + start, probability)
                 likelihood = likelihood + probability * read(own, genotype * markers + start)
