@@ -90,3 +90,16 @@ def test_a_crossover_is_spread_between_the_markers_that_show_it():
     np.testing.assert_allclose(prior[2, 2, 4:11], np.arange(7, 0, -1) / 8, atol=0.02)
     np.testing.assert_allclose(counts.crossovers[0, 4:12], 1 / 8, atol=0.01)
     assert counts.crossovers[0, [1, 2, 3, 12, 13]].max() < 0.01
+
+
+def test_a_large_family_with_weak_evidence_keeps_its_parents_genotypes():
+    """Only the sire is heterozygous, and his own calls say so. The offspring alone cannot tell him from the dam."""
+    rng, count = np.random.default_rng(0), 600
+    inherited = rng.integers(2, size=(count, 1)) ^ rng.integers(2, size=WIDTH)
+    evidence, copied = np.zeros((count + 2, 3, WIDTH), np.uint8), np.full((count + 2, 2, WIDTH), 128, np.uint8)
+    evidence[2:] = 30 * np.abs(np.arange(3)[:, None] - inherited[:, None])
+    evidence[0, [0, 2]] = evidence[1, [1, 2]] = 40
+    copied[0] = [40 + 175 * inherited[0], 215 - 175 * inherited[0]]
+    prior, _ = peel([(-1, -1)] * 2 + [(0, 1)] * count, evidence, copied, 0.01, rounds=6)
+    np.testing.assert_array_equal(prior[2:, 2] > 0.9, inherited)
+    assert prior[1, 0].min() > 0.9

@@ -19,9 +19,9 @@ from charf.methods.interface import Model
 
 # The stackers' first weights of the relatives, the blend and the frequencies. Single markers add to what the blend
 # knows, and linked ones mostly tell the same.
-PRIORS = ((0.8, 1, -0.8), (0.6, 0.5, -0.1))
+PRIORS = ((0.5, 1, -0.5), (0.3, 0.7, 0))
 CALLS, VARIANTS, SPAN_VARIANTS = 1_000_000, (300, 4_000), 1_500
-HIDDEN_SHARE, WEIGHED_EXAMPLES = 0.05, 30_000
+HIDDEN_SHARE, WEIGHED_EXAMPLES = 0.1, 40_000
 CHIP_FOLDS, CHIP_EXAMPLES = 3, 60_000
 TOLERANCE = 3  # standard errors, which are too small for the errors of sibs
 
