@@ -148,6 +148,12 @@ def test_a_marker_may_have_any_name_and_no_calls(round_trip):
     assert round_trip(text) == text
 
 
+@pytest.mark.parametrize("calls", ["AA AC CA NN CC AN -- AA", "A M C N C 0 - A"])
+def test_calls_of_one_width_are_read_as_any_others(impute, saved, calls):
+    text = text_of(f"A/C {calls}", f"C/A {' '.join(reversed(calls.split()))}", f"A/C/- {calls}")
+    assert impute(saved(text)).records == impute(saved(text.replace("\n", "\t\n"))).records
+
+
 def test_spaces_around_cells_are_dropped(round_trip):
     text = text_of("A/C AA AC", "A/C CC AC")
     assert round_trip(text.replace("\t", " \t")) == text

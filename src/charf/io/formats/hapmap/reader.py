@@ -1,16 +1,19 @@
 """Read HapMap text. What VCF cannot say goes to INFO, FORMAT and the header, from where the writer restores it."""
 
-import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
+from typing import Self
 from urllib.parse import quote
+
+import numpy as np
 
 from charf.errors import CharfError
 from charf.io import limits
 from charf.io.formats.hapmap.calls import UNKNOWN, Spelling, is_gap, listed_alleles, read_site
+from charf.io.formats.hapmap.coded import MOST_CODES, cell_table, code_sets, joined, members
 from charf.io.formats.source import Source, TextFile, TextSpan, percent_encode, vcf_position
 from charf.io.formats.vcf.header import Header, check_samples, decode, encode
 from charf.io.formats.vcf.records import LineError
@@ -38,6 +41,7 @@ SNIFFED_BYTES = 1 << 20
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _NOT_IN_CONTIG = re.compile(r"""^[#*=]|[\\,"'`()\[\]{}<>]""")
 _SPACE = re.compile(r"\s")
+_PLAIN_CALL = re.compile(r"[\w+?.-]+", re.ASCII)
 
 
 def implied_cells(marker: str, alleles: str, contig: str, position: str) -> list[str]:
@@ -119,27 +123,39 @@ class _Table:
 
     def translate(self, span: TextSpan) -> bytes:
         """One VCF line for each line, so that line numbers hold."""
-        text = decode(bytes(span.load()))
-        return encode("".join(self._lines(text.removesuffix("\n").split("\n") if text else [])))
+        text = bytes(span.load())
+        lines = text.removesuffix(b"\n").split(b"\n") if text else []
+        return b"\n".join([*self._records(lines), b""])
 
-    def _lines(self, lines: list[str]) -> Iterator[str]:
+    def _records(self, lines: list[bytes]) -> Iterator[bytes]:
+        even = _EvenCalls.of(lines, self.separator, self.width - len(COLUMNS))
         for number, line in enumerate(lines):
-            cells = self.split(line)
+            cells = even.distinct_cells(number) if even else self.split(decode(line))
             if not any(map(str.strip, cells)):
-                yield "\n"
+                yield b""
             elif not self.is_marker(cells):
                 log.warning("%s: the row %r is not a marker, and is left out", self.path, cells[0][:40])
-                yield "\n"
+                yield b""
             else:
                 try:
-                    yield self._record(cells)
+                    yield self._even_record(cells, even, number) if even else self._record(cells)
                 except ValueError as error:
                     raise LineError(number, str(error)) from None
 
-    def _record(self, cells: list[str]) -> str:
+    def _even_record(self, cells: list[str], even: "_EvenCalls", number: int) -> bytes:
+        site, genotypes = self._site(cells)
+        table = _cell_table(even.sets[number], tuple(map(genotypes.__getitem__, cells[len(COLUMNS) :])))
+        return encode(site) + joined(table, even.codes[number])
+
+    def _record(self, cells: list[str]) -> bytes:
         if len(cells) != self.width:
             amount = "few" if len(cells) < self.width else "many"
             raise ValueError(f"too {amount} columns: {len(cells)}, where the header has {self.width}")
+        site, genotypes = self._site(cells)
+        return encode("\t".join([site, *map(genotypes.__getitem__, cells[len(COLUMNS) :])]))
+
+    def _site(self, cells: list[str]) -> tuple[str, dict[str, str]]:
+        """VCF's columns before the samples, and the cell of each distinct call."""
         leading, calls = list(map(str.strip, cells[: len(COLUMNS)])), cells[len(COLUMNS) :]
         if cause := _control_character(leading):
             raise ValueError(cause)
@@ -151,7 +167,46 @@ class _Table:
         notes = zip(NOTES.values(), leading, implied_cells(marker, "/".join(alleles), contig, position), strict=True)
         info = ";".join(f"{key}={percent_encode(cell)}" for key, cell, implied in notes if cell != implied)
         site = [contig, position, marker, alleles[0], ",".join(alleles[1:]) or ".", ".", ".", info or ".", keys]
-        return "\t".join(itertools.chain(site, map(genotypes.__getitem__, calls))) + "\n"
+        return "\t".join(site), genotypes
+
+
+@dataclass(frozen=True)
+class _EvenCalls:
+    """Lines whose calls are all of one letter or all of two, as programs write them."""
+
+    leading: list[list[str]]
+    codes: np.ndarray
+    sets: list[int]
+    texts: Callable[[int], list[str]]  # of a set of codes
+
+    @classmethod
+    def of(cls, lines: list[bytes], separator: str, sample_count: int) -> Self | None:
+        lines = [line.removesuffix(b"\r") for line in lines]
+        size = len(lines[0].rpartition(separator.encode())[2]) if lines else 0
+        if separator == " " or size not in (1, 2) or min(map(len, lines)) <= (length := sample_count * (size + 1)):
+            return None
+        leading = [decode(line[:-length]).split(separator) for line in lines]
+        if not all(len(cells) == len(COLUMNS) and all(cells) for cells in leading):
+            return None
+        cells = np.frombuffer(b"".join(line[-length:] for line in lines), np.uint8).reshape(len(lines), -1, size + 1)
+        pairs = cells[..., 1] | cells[..., -1].astype(np.uint16) << 8
+        used = np.flatnonzero(np.bincount(pairs.ravel()))
+        texts = [decode(int(pair).to_bytes(2, "little")[:size]) for pair in used]
+        is_plain = all(map(_PLAIN_CALL.fullmatch, texts)) and not any(b'"' in line for line in lines)
+        if len(used) > MOST_CODES or not is_plain or (cells[..., 0] != ord(separator)).any():
+            return None
+        code_of = np.zeros(1 << 16, np.uint8)
+        code_of[used] = np.arange(len(used))
+        codes = code_of.take(pairs)
+        return cls(leading, codes, code_sets(codes), cache(lambda held: [texts[code] for code in members(held)]))
+
+    def distinct_cells(self, line: int) -> list[str]:
+        return self.leading[line] + self.texts(self.sets[line])
+
+
+@lru_cache(4096)
+def _cell_table(code_set: int, texts: tuple[str, ...]) -> np.ndarray:
+    return cell_table(members(code_set), texts)
 
 
 @lru_cache(4096)
