@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-ROOT = Path(__file__).resolve().parents[1]
 CHARF = [sys.executable, "-m", "charf"]
 METHODS = ["blend", "blend-fast", "charf", "knn", "ld-knn", "mode", "svd"]
 TINY = (20, 300)
@@ -22,17 +21,20 @@ class Cost(NamedTuple):
     cpu: float
     wall: float
     peak_mb: int
+    compiled: bool
 
 
 def measure(command: list, **environment: str) -> Cost:
     """Of the process and its children; the peak is that of the largest."""
     with tempfile.TemporaryFile("w+") as log, tempfile.NamedTemporaryFile("r") as usage:
         timed = ["time", "-o", usage.name, "-f", "%U %S %e %M", *map(str, command)]
-        if subprocess.run(timed, stdout=log, stderr=log, env=os.environ | environment).returncode:
-            log.seek(0)
-            sys.exit(f"{' '.join(timed[5:])} failed:\n{log.read()[-2000:]}")
+        status = subprocess.run(timed, stdout=log, stderr=log, env=os.environ | environment).returncode
+        log.seek(0)
+        messages = log.read()
+        if status:
+            sys.exit(f"{' '.join(timed[5:])} failed:\n{messages[-2000:]}")
         user, system, wall, peak_kb = map(float, usage.read().split())
-    return Cost(user + system, wall, int(peak_kb) // 1024)
+    return Cost(user + system, wall, int(peak_kb) // 1024, "Compiling kernels" in messages)
 
 
 class Bench:
@@ -116,23 +118,6 @@ def large(bench: Bench, arguments: argparse.Namespace) -> Iterator[list]:
             yield [method, label(shape), cost.wall, cost.cpu, 1e6 * cost.cpu / shape[0] / shape[1], cost.peak_mb]
 
 
-def routes(bench: Bench, arguments: argparse.Namespace) -> Iterator[list]:
-    """Wall time to the imputed VCF by the command line, Python and the workflow."""
-    yield ["Method", "Cohort", "Command line s", "Python s", "Workflow s"]
-    threads = arguments.threads
-    for method in arguments.methods or METHODS:
-        bench.start_up(method)
-        for shape in arguments.shapes or [(200, 3000), (1000, 20_000)]:
-            source, output = str(bench.cohort(shape)), str(bench.output)
-            script = f"import charf; charf.impute({source!r}, {output!r}, method={method!r}, threads={threads})"
-            with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
-                snakemake = [sys.executable, "-m", "snakemake", "results/c/imputed.vcf.gz", "-s", ROOT / "Snakefile"]
-                config = ["--config", f"cohorts={{c: {source!r}}}", f"method={method}"]
-                workflow = measure([*snakemake, "--directory", folder, "--cores", threads, *config])
-            python = bench.best([sys.executable, "-c", script])
-            yield [method, label(shape), bench.impute(shape, method, threads).wall, python.wall, workflow.wall]
-
-
 def projection(bench: Bench, arguments: argparse.Namespace) -> Iterator[list]:
     """The serial share of a run, and its measured tasks replayed on 32 and 1,000 cores. Needs py-spy."""
     from replay import COLUMNS, project
@@ -165,7 +150,7 @@ def print_table(rows: Iterable[list]) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (startup, growth, cores, large, routes, projection)}
+    parts = {part.__name__: part for part in (startup, growth, cores, large, projection)}
     epilog = "\n".join(f"{name:12}{part.__doc__}" for name, part in parts.items())
     parser = argparse.ArgumentParser(description=__doc__, epilog=epilog, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
