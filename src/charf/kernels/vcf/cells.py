@@ -57,7 +57,7 @@ def _is_same(text: np.ndarray, start: int, stop: int, other: int, other_stop: in
 def _read_number(data: np.ndarray, at: int, size: int) -> int:
     value = 0
     for byte in range(size):
-        value |= np.int64(data[at + byte]) << 8 * byte
+        value |= int(np.int64(data[at + byte])) << 8 * byte
     return value
 
 

@@ -300,7 +300,7 @@ def patch_lines(
 
     `phase_set`, which may have no columns, is 0 or a PS at each call that is to be written as phased, and otherwise -1.
     """
-    to = int(np.int64(0))  # not a literal, which would compile the callees twice
+    to = 0
     for index, line in enumerate(lines):
         row, plan = table[line], plans[line]
         if plan[GT] < 0:
