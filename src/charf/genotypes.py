@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -48,3 +49,12 @@ def genotype_index(alleles: np.ndarray) -> np.ndarray:
     """The place of genotypes whose sorted alleles lie along the last axis."""
     places = [genotype_count(alleles[..., slot], slot + 1) for slot in range(alleles.shape[-1])]
     return np.sum(places, axis=0)
+
+
+def draws(ploidy: int, drawn: int) -> np.ndarray:
+    """The probability of each dosage among so many of a genotype's alleles (columns), given its own (rows)."""
+    ways = [
+        [math.comb(dosage, count) * math.comb(ploidy - dosage, drawn - count) for count in range(drawn + 1)]
+        for dosage in range(ploidy + 1)
+    ]
+    return np.array(ways, np.float32) / math.comb(ploidy, drawn)

@@ -144,3 +144,12 @@ def test_one_sex_has_a_sex_chromosome_from_one_parent(column, written_as, tmp_pa
     wrong = read_dosage(tmp_path / "out.vcf")[MARKERS:] != truth
     assert wrong[hidden & single].mean() < 0.02
     assert wrong[hidden & ~single].mean() < 0.02
+
+
+def test_two_inbred_parents_are_all_the_dense_samples_that_a_cross_needs():
+    breeder = Breeder(each=100)
+    cross = breeder.cross(breeder.founder(inbred=True), breeder.founder(inbred=True))
+    lines = [0, 1, *(breeder.double(cross) for _ in range(40))]
+    truth, position = breeder.dosage(0)[:400, lines], np.tile(np.arange(1, 101) * 1_000_000, 4)
+    hidden, parents = np.outer(np.arange(400) % 8 > 0, np.arange(42) >= 2), np.array(FOUNDED * 2 + [(0, 1)] * 40)
+    assert errors(truth, hidden, parents, contig=breeder.contigs[:400], position=position)[0] < 0.04

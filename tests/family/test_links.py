@@ -8,8 +8,9 @@ from charf.cohort.likelihoods import LIKELIHOOD
 from charf.cohort.markers import Cohort
 from charf.cohort.source import MatrixSource
 from charf.family.links import check_links, find_duplicates
-from charf.family.links.survey import Survey, draws
+from charf.family.links.survey import Survey
 from charf.family.links.trios import Judge, descent, sharing
+from charf.genotypes import draws
 
 
 def pairs(parents):

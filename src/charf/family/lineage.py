@@ -113,7 +113,7 @@ def _hemizygous(block: Block, parents: np.ndarray, typed: np.ndarray, homozygous
             compared = (own >= 0) & (other >= 0)
             opposed[column] = np.count_nonzero(compared & (np.abs(own - other) == 2)) / (compared.sum() + 100)
         barren = int(opposed.argmax())
-        if opposed[barren] < HEMIZYGOUS:
+        if opposed[barren] < HEMIZYGOUS + 3 * opposed[1 - barren]:
             return np.zeros(len(parents), bool), barren
         single = homozygous.copy()
     single[parents[:, barren]] |= ~typed[parents[:, barren]]

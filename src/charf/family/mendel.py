@@ -1,7 +1,5 @@
 """Mendel's prior at each marker alone, for any ploidy and for markers in no known order."""
 
-import math
-
 import numpy as np
 
 from charf.cohort.block import Block
@@ -10,6 +8,7 @@ from charf.cohort.pedigree import UNKNOWN
 from charf.cohort.reads.tally import expected_frequencies
 from charf.cores import spread
 from charf.family.lineage import Lineage
+from charf.genotypes import draws
 from charf.probability import normalised
 
 ROUNDS = 4
@@ -78,15 +77,7 @@ def _peel(block: Block, lineage: Lineage, frequency: np.ndarray) -> np.ndarray:
 
 def _transmission(ploidy: int) -> np.ndarray:
     """Pairs of parents' dosages x the offspring's: after a cross, and after doubling the dam's gamete."""
-
-    def gametes(count: int) -> np.ndarray:
-        ways = [
-            [math.comb(held, k) * math.comb(ploidy - held, count - k) for k in range(count + 1)] for held in dosages
-        ]
-        return normalised(np.array(ways, float))
-
-    dosages = range(ploidy + 1)
-    sires, dams = gametes(ploidy - ploidy // 2), gametes(ploidy // 2)
+    sires, dams = draws(ploidy, ploidy - ploidy // 2), draws(ploidy, ploidy // 2)
     tables = np.zeros((2, (ploidy + 1) ** 2, ploidy + 1))
     tables[0] = [np.convolve(sire, dam) for sire in sires for dam in dams]
     tables[1][:, np.linspace(0, ploidy, dams.shape[1]).round().astype(int)] = np.tile(dams, (ploidy + 1, 1))

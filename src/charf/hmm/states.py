@@ -33,7 +33,7 @@ class CohortPbwt:
         used = np.arange(2) < copies[:, None]
         self.used = np.flatnonzero(used).astype(np.uint32)
         self.conditioning = (used & copyable[:, None]).astype(np.uint8).ravel()
-        self.available = int(self.conditioning.sum()) - 2  # to any one sample
+        self.available = max(1, int(self.conditioning.sum()) - 2)  # to any one sample
 
     def note(self, updated: np.ndarray) -> None:
         """Bring the keys of these samples up to date with their alleles."""

@@ -108,3 +108,17 @@ def test_shallow_reads_are_called_from_the_parents(family, impute, tmp_path, dam
     found, _ = impute(write(tmp_path / "reads.vcf", " ".join(f"t{n}" for n in range(CHILDREN)), *records), SIRES, dams)
     assert np.mean(found[..., 0] != truth.alleles[..., 0]) < 0.03
     assert wrong(found, truth).mean() < 0.03 or np.max(dams) < 0  # no marker tells of another in this panel
+
+
+def test_parents_among_the_targets_put_the_sires_haplotype_first(family, tmp_path):
+    panel, folder, children = family
+    both = replace(children, alleles=np.concatenate([children.alleles, panel.alleles[:, :26]], axis=1))
+    rows = [
+        f"t{child} t{CHILDREN + sire} t{CHILDREN + dam}\n"
+        for child, (sire, dam) in enumerate(zip(SIRES, DAMS, strict=True))
+    ]
+    (pedigree := tmp_path / "pedigree.txt").write_text("".join(rows))
+    targets = both.rows(slice(0, 2 * MARKERS, 2)).write(tmp_path / "targets.vcf")
+    charf.impute(targets, tmp_path / "out.vcf", panel=folder, pedigree=pedigree, threads=1)
+    found = np.array([one.genotype.array()[:CHILDREN, :2] for one in cyvcf2.VCF(tmp_path / "out.vcf")])
+    assert np.mean(found[: 2 * MARKERS] != children.alleles[: 2 * MARKERS]) < 0.03

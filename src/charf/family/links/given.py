@@ -10,9 +10,10 @@ import numpy as np
 
 from charf.cohort.likelihoods import LIKELIHOOD, LOG_LIKELIHOOD, penalties
 from charf.cohort.pedigree import UNKNOWN
-from charf.family.links.survey import FEWEST_CALLS, draws
 from charf.family.links.trios import FOREIGN, Judge, descent, trios_of
+from charf.genotypes import draws
 
+FEWEST_CALLS = 5  # of a sample: with those of its sibs, so few can show a line
 OUTCROSSED = np.array([1, 0.5, 0.25, 0.03])  # of an offspring, an F2, an F3, and a doubled haploid or inbred line
 DIRECT, SELFED, DOUBLED = range(3)
 KIND = np.array([DIRECT, SELFED, SELFED, DOUBLED])

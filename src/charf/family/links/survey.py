@@ -9,16 +9,16 @@ import numpy as np
 
 from charf.cohort.block import Block
 from charf.cohort.frequencies import Frequencies
-from charf.cohort.likelihoods import LIKELIHOOD, RULED_OUT, has_evidence, penalties
+from charf.cohort.likelihoods import LIKELIHOOD, has_evidence, penalties
 from charf.cohort.markers import Cohort
 from charf.cohort.reads.tally import expected_frequencies
 from charf.cohort.spans import Layout, Span, even_cuts
-from charf.genotypes import MISSING
+from charf.genotypes import MISSING, draws
 
 MARKERS, MARKERS_WITH_READS = 1024, 4096
 PIECES, PIECE_CALLS, PIECE_VARIANTS = 24, 4_000_000, 1_000  # that are read first, and the most that one holds
 LEAST_FREQUENCY, MOST_HETEROZYGOUS, MOST_RARITY = 0.02, 0.6, 20
-FEWEST_CALLS = 20  # of a sample, to judge its links by
+FEWEST_CALLS = 20  # of a sample, to seek its relatives by
 WANTED = 300  # calls, for which the rest of the genome is searched if a sample is on a sparse chip
 SPARSE = 0.15  # the call rate of such a sample
 # The shares of a parent's markers at which it is homozygous, and heterozygous, beyond the cohort's.
@@ -67,7 +67,7 @@ class Survey:
                 worth *= np.where(genotypes[:, ploidy // 2] > MOST_HETEROZYGOUS, 0.3, 1)
             order = np.argsort(-worth * rng.uniform(0.9, 1, len(worth)))
             chosen = order[usable[order]][:quota]
-            kept.append(_penalties(block, chosen))
+            kept.append(block.penalties(chosen))
             frequencies.append(genotypes[chosen])
             typed += known[chosen].sum(axis=0)
             certain += (block.dosage[chosen] != MISSING).sum(axis=0)
@@ -136,15 +136,6 @@ class Survey:
         return kinds
 
 
-def draws(ploidy: int, drawn: int) -> np.ndarray:
-    """The probability of each dosage among so many of a genotype's alleles (columns), given its own (rows)."""
-    ways = [
-        [math.comb(dosage, count) * math.comb(ploidy - dosage, drawn - count) for count in range(drawn + 1)]
-        for dosage in range(ploidy + 1)
-    ]
-    return np.array(ways, np.float32) / math.comb(ploidy, drawn)
-
-
 def _pieces(cohort: Cohort) -> list[Span]:
     """They cover the cohort, in such an order that the first few are spread over it."""
     count = cohort.source.variant_count
@@ -160,10 +151,3 @@ def _likeliest(block: Block) -> tuple[np.ndarray, np.ndarray]:
         dosage = np.where(block.in_doubt(), block.likelihood.argmin(axis=2).astype(np.int8), dosage)
     calls = np.count_nonzero(dosage != MISSING, axis=1)
     return dosage, (dosage.sum(axis=1, dtype=np.int32) + dosage.shape[1] - calls) / np.maximum(1, block.ploidy * calls)
-
-
-def _penalties(block: Block, markers: np.ndarray) -> np.ndarray:
-    if block.likelihood is not None:
-        return block.penalties(markers)
-    certain = np.vstack([1 - np.eye(block.ploidy + 1), np.zeros(block.ploidy + 1)]) * RULED_OUT
-    return certain.astype(np.uint8).take(block.dosage[markers], axis=0)

@@ -8,7 +8,8 @@ import numpy as np
 from charf.cohort.likelihoods import LIKELIHOOD, NEARLY_SURE
 from charf.cohort.pedigree import UNKNOWN
 from charf.cores import spread
-from charf.family.links.survey import Survey, draws
+from charf.family.links.survey import Survey
+from charf.genotypes import draws
 from charf.kernels.family import relatives
 
 TRIOS_AT_ONCE = 2048

@@ -1,5 +1,6 @@
 """Learn from hidden calls how far to trust what relatives tell."""
 
+import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -76,7 +77,9 @@ def _examples(model: WithRelatives, cohort: Cohort, span: Span, span_count: int)
     known, gaps = has_evidence(wide.likelihood), (block.dosage == MISSING).any(axis=0)
 
     def without(hidden: np.ndarray, rng: np.random.Generator) -> Relatives:
-        return Relatives(wide.hide(hidden), whole.sparse, model.pedigree).follow(rng)
+        relatives = copy.copy(whole)
+        relatives.block = wide.hide(hidden)
+        return relatives.follow(rng)
 
     def of_weighed(rng: np.random.Generator) -> Examples:
         hidden, count = np.zeros_like(known), np.count_nonzero(known[own][block.core] & whole.weighed) + 1
