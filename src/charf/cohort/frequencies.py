@@ -79,6 +79,14 @@ def _outbred(likelihood: np.ndarray, share: np.ndarray) -> np.ndarray:
     return OUTBRED @ posterior
 
 
+def heterozygote_counts(dosage: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Per diploid sample: those that the allele frequencies predict among its calls, and those that it has."""
+    known = dosage != MISSING
+    share = (dosage * known).sum(axis=1) / np.maximum(1, 2 * np.count_nonzero(known, axis=1))
+    expected = np.einsum("ij,i->j", known, (2 * share * (1 - share)).astype(np.float32))
+    return expected, np.count_nonzero(dosage == 1, axis=0)
+
+
 def with_drawn_calls(block: Block, rng: np.random.Generator) -> Block:
     """For a method that takes only calls. The likeliest ones would have too few heterozygotes."""
     if block.likelihood is None:

@@ -20,7 +20,7 @@ from charf.genotypes import MISSING
 
 CHROMOSOME_MARKERS = 400  # that stand for a chromosome
 FLANK_MARKERS = 128  # of those, to each side
-SURE = 0.8  # a call from reads, to phase the population with
+SURE = 0.5  # a call from reads, to phase the population with
 USEFUL_VARIANCE = 0.1  # of an allele; more adds little
 KEPT_CHROMOSOMES = 4
 

@@ -28,6 +28,10 @@ SURE_ORIGIN = 9  # odds
 class Inheritance:
     """`block` is evidence, as `flanks.as_evidence` gives it."""
 
+    beliefs: Beliefs
+    founders: Founders
+    rates: Rates
+
     def __init__(self, block: Block, sparse: np.ndarray, lineage: Lineage, rng: np.random.Generator) -> None:
         self.lineage, self.markers, self.families = lineage, len(block.dosage), lineage.families()
         self.map, self.downward = GeneticMap(block.sites), np.arange(len(self.families.parents))

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from charf.cohort.block import Block
+from charf.cohort.frequencies import Frequencies, heterozygote_counts
+from charf.cohort.likelihoods import has_evidence
 from charf.cohort.pedigree import UNKNOWN, Pedigree, linking
-from charf.hmm.emission import Observations
 from charf.kernels.family.peeling import Families
 
 MANY_OFFSPRING = 20
 LARGEST_SUM = 32_000  # of penalties
+HOMOZYGOUS, FEWEST_EXPECTED = 0.1, 8  # of the heterozygotes that the allele frequencies predict, and their number
 COMPARED_SAMPLES = 500
 HEMIZYGOUS = 0.03  # of the calls of homozygous samples oppose those of a homozygous parent that gave them nothing
 
@@ -26,17 +27,14 @@ class Lineage:
     doubled: np.ndarray  # it has one gamete, from the parent in the dam's column: a line, or an XY male
 
     @classmethod
-    def of(cls, pedigree: Pedigree, block: Block, needs_typed: np.ndarray) -> Self:
-        """The samples marked `needs_typed` lose their links to parents without genotypes."""
+    def of(cls, pedigree: Pedigree, block: Block, needs_typed: np.ndarray, homozygous: np.ndarray) -> Self:
+        """`block` is evidence. The samples marked `needs_typed` lose their links to parents without genotypes."""
+        assert block.likelihood is not None
         count, parents, doubled = len(pedigree.parents), pedigree.parents.copy(), pedigree.doubled.copy()
-        typed, needs_typed = (_padded(flags, count) for flags in ((block.dosage >= 0).any(axis=0), needs_typed))
-        if block.likelihood is not None:
-            typed |= _padded(block.likelihood.any(axis=(0, 2)), count)
+        typed, needs_typed, homozygous = (
+            _padded(flags, count) for flags in (has_evidence(block.likelihood.max(axis=0)), needs_typed, homozygous)
+        )
         if block.ploidy == 2:
-            homozygous = (
-                _padded(Observations(Block(block.span, block.sites, block.samples, 2, block.dosage)).copies == 1, count)
-                & typed
-            )
             hemizygous, barren = _hemizygous(block, parents, typed, homozygous)
             parents[hemizygous, 1] = parents[hemizygous, 1 - barren]
             doubled |= hemizygous
@@ -48,8 +46,7 @@ class Lineage:
         kept = np.append(linking(parents, block.dosage.shape[1], np.ones(count, bool)), False)
         parents[~(kept[:-1, None] & kept[parents])] = UNKNOWN
         is_founder, is_parent = (parents == UNKNOWN).all(axis=1), np.isin(np.arange(count), parents)
-        if block.ploidy == 2:
-            doubled |= is_founder & homozygous[:-1]
+        doubled |= is_founder & homozygous[:-1]
         kept = np.flatnonzero(is_parent | ~is_founder)
         kept = kept[np.lexsort((*parents[kept].T[::-1], ~is_parent[kept], generations(parents)[kept]))]
         number = np.full(count + 1, UNKNOWN)
@@ -84,6 +81,16 @@ class Lineage:
         return Families(parents, np.append(first, len(self)), offspring, self.doubled, largest)
 
 
+def homozygous_samples(block: Block, evidence: Block) -> np.ndarray:
+    """The diploids that are, all along a block. Calls from shallow reads would make any seem so."""
+    if block.ploidy != 2:
+        return np.zeros(block.dosage.shape[1], bool)
+    if block.likelihood is not None:
+        return Frequencies.of(block).outbred < HOMOZYGOUS
+    expected, observed = heterozygote_counts(evidence.dosage)
+    return np.asarray((expected >= FEWEST_EXPECTED) & (observed < HOMOZYGOUS * expected))
+
+
 def generations(parents: np.ndarray) -> np.ndarray:
     """0 for a founder, and otherwise one more than the later parent's."""
     generation = np.append(np.zeros(len(parents), np.int64), -1)
@@ -92,9 +99,9 @@ def generations(parents: np.ndarray) -> np.ndarray:
     return generation[:-1]
 
 
-def _padded(flags: ArrayLike, count: int) -> np.ndarray:
+def _padded(flags: np.ndarray, count: int) -> np.ndarray:
     """For so many individuals, and for an unknown one."""
-    return np.pad(flags, (0, count + 1 - np.size(flags)))
+    return np.pad(flags, (0, count + 1 - len(flags)))
 
 
 def _hemizygous(block: Block, parents: np.ndarray, typed: np.ndarray, homozygous: np.ndarray) -> tuple[np.ndarray, int]:

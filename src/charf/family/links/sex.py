@@ -5,10 +5,10 @@ from collections import defaultdict
 
 import numpy as np
 
+from charf.cohort.frequencies import heterozygote_counts
 from charf.cohort.markers import Cohort
 from charf.cohort.pedigree import UNKNOWN
 from charf.cohort.spans import Layout, Span
-from charf.genotypes import MISSING
 
 NAMED = re.compile(r"(?:chr)?_?(x|y|xy|z|w|mt?|pt|pltd|par\d?)", re.IGNORECASE)
 MALE, FEMALE = 1, -1
@@ -37,9 +37,7 @@ def sexes(cohort: Cohort, chromosomes: dict[int, int]) -> np.ndarray:
     votes = np.zeros(cohort.sample_count, int)
     for contig in filter(chromosomes.get, chromosomes if cohort.ploidy == 2 else ()):
         block = cohort.read(_middle(cohort, contig, READ_VARIANTS))
-        known = block.dosage != MISSING
-        frequency = (block.dosage * known).sum(axis=1) / np.maximum(1, 2 * known.sum(axis=1))
-        expected, observed = 2 * frequency * (1 - frequency) @ known, (block.dosage == 1).sum(axis=0)
+        expected, observed = heterozygote_counts(block.dosage)
         is_haploid, is_told = block.samples.ploidy == 1, expected >= FEWEST_HETEROZYGOTES
         single = is_haploid | (is_told & (observed < ONE_COPY * expected) & (not is_haploid.any()))
         double = ~single & is_told & (observed > TWO_COPIES * expected)

@@ -14,7 +14,7 @@ from charf.cohort.spans import Layout
 from charf.cores import spread
 from charf.family.flanks import between, flanks
 from charf.family.inheritance import Inheritance
-from charf.family.lineage import Lineage
+from charf.family.lineage import Lineage, homozygous_samples
 from charf.family.links import check_links
 from charf.family.mendel import MendelianPrior
 from charf.genotypes import MISSING
@@ -35,11 +35,11 @@ PARENTS = 2
 class Relatives:
     """Of a block that has been set `between` its flanks. Call `follow` before asking what they say."""
 
-    def __init__(self, block: Block, sparse: np.ndarray, pedigree: Pedigree) -> None:
+    def __init__(self, block: Block, sparse: np.ndarray, homozygous: np.ndarray, pedigree: Pedigree) -> None:
         self.block, self.sparse, layout = block, sparse, block.span.layout
         self.is_linked = block.ploidy == 2 and layout is not Layout.UNMAPPED and np.sum(~sparse) >= PARENTS
         # The population phases a dense sample better than a parent without genotypes can.
-        self.lineage = Lineage.of(pedigree, block, ~sparse & self.is_linked)
+        self.lineage = Lineage.of(pedigree, block, ~sparse & self.is_linked, homozygous)
         self.individual = self.lineage.individuals(len(sparse))
         self.covered = self.individual != UNKNOWN
         # The blend would add little to these samples, and cost more than all the rest.
@@ -102,7 +102,7 @@ class WithRelatives(FollowsFamilies):
         if block.likelihood is None:  # a single family has fewer dense samples than the blend would go by
             calls = np.count_nonzero(block.dosage != MISSING, axis=0)
             sparse |= calls < SPARSE * np.sort(calls)[-PARENTS:].min()
-        return Relatives(wide, sparse, self.pedigree), own
+        return Relatives(wide, sparse, homozygous_samples(block, wide), self.pedigree), own
 
     def predict(self, block: Block, targets: np.ndarray) -> Prediction:
         if not self.stackers:
