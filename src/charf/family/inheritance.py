@@ -17,7 +17,7 @@ from charf.kernels.simd import SIMD_WIDTH
 ROUNDS = 3  # of peeling up and down the pedigree, and then copying the founders' haplotypes
 FIRST_NOISE, LEAST_NOISE, NOISE_PRIOR_CALLS = 0.005, 0.001, 30
 NOISE_LEARNERS = 400
-MISFIT = 2  # times the copying model's mismatches, which show a marker that is out of place where few are typed at it
+MISFIT, MOST_MISFIT = 2, 0.002  # times the copying model's mismatches, and the mean of that
 SEED_TRUST = 0.8
 MOST_MENDING, MENDED = 6, 0.1  # rounds, and the changes for each founder that end them
 LARGE_FAMILY, POOR_PHASE = 4, 0.5  # offspring that can phase a founder, and the switches in each that ask for it
@@ -50,6 +50,9 @@ class Inheritance:
             spread(self._show_haplotypes, tiles(len(self.founders.members), self.markers))
             self.founders.copy()
             self.map.learn(self._peel(self.downward)[0], meioses)
+        # A marker that is out of place shows in the population's model, even if few offspring are typed at it.
+        misfit = self.founders.rates.mismatch
+        self.noise = self.rates.noise[: self.markers] + misfit * np.float32(min(MISFIT, MOST_MISFIT / misfit.mean()))
         none = np.empty(0, np.uint8)  # half of the memory, which the caller may need
         self.beliefs = self.founders.beliefs = self.beliefs._replace(messages=none, segregation=none, implied=none)
 
@@ -141,7 +144,7 @@ class Inheritance:
 
     def dosage_prior(self, marker: np.ndarray, individual: np.ndarray) -> np.ndarray:
         """Dosages x calls, without each call's own evidence."""
-        width, noise = len(self.rates.noise), self.rates.noise[marker] + MISFIT * self.founders.rates.mismatch[marker]
+        width, noise = len(self.rates.noise), self.noise[marker]
         places = 4 * width * individual + marker + width * np.arange(4)[:, None]
         none, dam, sire, both = _probabilities(self.beliefs.posterior.take(places) + self.beliefs.anterior.take(places))
         return (np.stack([none, dam + sire, both]) + noise / 3) / (1 + noise)
