@@ -19,7 +19,7 @@ MORGAN_BASES = 100_000_000
 def make(animals: int, chromosomes: int, markers: int, folder: Path) -> tuple[np.ndarray, np.ndarray]:
     """Write the calls and the pedigrees. Return the truth and the mask of the hidden calls."""
     size, rng = animals // GENERATIONS, np.random.default_rng(0)
-    parents = herd(GENERATIONS, size, int(SIRE_SHARE * size), int(DAM_SHARE * size), rng)
+    parents = herd(GENERATIONS, size, max(1, int(SIRE_SHARE * size)), int(DAM_SHARE * size), rng)
     morgans, parts = np.linspace(0, 1, markers), []
     for seed in range(chromosomes):
         founders = simulate("herd", size, markers, seed)[0].reshape(markers, -1).T

@@ -14,7 +14,7 @@ from charf.hmm.states import CohortPbwt
 from charf.kernels.family.peeling import STEPS, Beliefs
 from charf.kernels.hmm.alleles import CERTAIN, HALF, Parameters
 
-COPYING = Rounds(burn_in=1, kept=0, states=64, interval=0)
+COPYING = Rounds(burn_in=1, kept=0, states=64, interval=0.0)
 RUNS, RUN_CALLS = (2, 4), 400_000  # of the phasing; a block of so many calls could afford one
 FEWER_SWITCHES, FEWER_MISMATCHES = 0.2, 0.5  # than in phasing, since the offspring's haplotypes are known
 FIRST_TRUST = np.float32(0.9)  # in the population's phase

@@ -23,7 +23,7 @@ from charf.kernels.hmm.matches import longest_matches
 FIRST_ROUNDS = Rounds(burn_in=4, kept=0, states=32, interval=0.1, learners=1024)
 SPARSE_ROUNDS = Rounds(burn_in=3, kept=0, states=128, interval=0.2)
 LINK_ROUNDS = Rounds(burn_in=2, kept=2, states=128, interval=0.025)
-GAP_ROUNDS = Rounds(burn_in=1, kept=0, states=64, interval=0)
+GAP_ROUNDS = Rounds(burn_in=1, kept=0, states=64, interval=0.0)
 SUBSETS = 4
 FIRST_SEARCH = Search(switches=0.5)
 LINK_SEARCH = Search(switches=1.5, share=0.25)  # long matches decide a phase, so states must last
