@@ -9,12 +9,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from charf.cohort.spans import contig_bounds
 from charf.hmm.rates import LearntRates
+from charf.kernels.hmm.alleles import HALF
 from charf.kernels.hmm.sparse import WORD_MARKERS, Copied, Typed, sweep
 from charf.kernels.simd import SIMD_WIDTH
 
-MORE_MISMATCHES = 1e-3  # since the donors' alleles are rounded
+MORE_MISMATCHES = np.float32(1e-3)  # since the donors' alleles are rounded
 FEWEST_STATES = 64  # so that a few haplotypes repeat about equally often
+WINDOW, MARGIN = 5.0, 0.75  # expected switches: in the markers that share their donors, and to each side
+FEW_TYPED = 0.15  # of the markers; with more, the phase is in less doubt and needs fewer sweeps
 
 
 @dataclass(frozen=True)
@@ -38,43 +42,54 @@ class DenseHaplotypes:
         bits = np.array([phase[self.donor, copy[states]] for phase in phases[-sweeps.kept :]])
         bits = np.pad(bits, ((0, 0), (0, 0), (0, -bits.shape[2] % (WORD_MARKERS // 8))))
         self.words = np.ascontiguousarray(bits.view(np.uint32).transpose(0, 2, 1))
+        self.distance, along = rates.distance, rates.switch[:-1].cumsum()
+        windows = max(1, round(along[-1] / WINDOW)) if len(states) > sweeps.states else 1
+        self.windows = contig_bounds((along * (windows / (along[-1] + 1e-3))).astype(int))
 
     def copy(self, calls: np.ndarray, inbred: bool, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities of a sample's alleles, 2 x markers: of one phase, and the mean sum and product of all."""
-        markers = np.flatnonzero((calls == 0) | (calls == 2) | (calls == 1) & (not inbred))
-        copied, last = (Copied(np.zeros((4, len(calls)), np.float32), self._usage()) for _ in range(2))
-        nearness = self._nearness(markers)
-        if len(markers):
-            dosage, switch = calls[markers], self.rates.switch_between(markers)
-            mismatch = self.rates.mismatch[markers] + np.float32(MORE_MISMATCHES)
-            typed = Typed(np.r_[-1, markers, len(calls)], dosage, switch, mismatch, dosage / np.float32(2), nearness)
-            words = self._likeliest(typed, seed)
-            tails, kept = np.empty((len(markers), 2, words.shape[2]), np.float32), self.sweeps.kept
-            between = self.sweeps.between if 1 in dosage else 1
-            for number in range(1 - between, kept * between + 1):
-                is_kept, phase = number > 0 and not number % between, (number - 1) // between % len(words)
-                sums = last if number == kept * between else copied
-                sweep(typed, words[phase], seed + (number + between << 24), tails, sums, is_kept)
+        markers, distance = np.flatnonzero((calls == 0) | (calls == 2) | (calls == 1) & (not inbred)), self.distance
+        nearness, means = self._nearness(markers), np.zeros((4, len(calls)), np.float32)
+        kept = int(np.clip(self.sweeps.kept * FEW_TYPED * len(calls) / (len(markers) + 1), 2, self.sweeps.kept))
+        bounds = np.r_[-1, markers, len(calls)]
+        for start, stop in self.windows:
+            first, last = np.searchsorted(distance[markers], [distance[start] - MARGIN, distance[stop - 1] + MARGIN])
+            first, last = max(first - 1, 0), min(last + 1, len(markers))
+            if len(some := markers[first:last]):
+                switch, mismatch = self.rates.switch_between(some), self.rates.mismatch[some] + MORE_MISMATCHES
+                typed = Typed(bounds[first : last + 2], calls[some], switch, mismatch, calls[some] * HALF, nearness)
+                means[:, start:stop] = self._sample(typed, kept, seed + start)[:, start:stop]
         # What no typed marker speaks for is drawn by frequency.
-        rest = (1 - nearness.sum(axis=0)) * self.frequency
-        total, both = (copied.means[2:] + last.means[2:]) / self.sweeps.kept
-        return last.means[:2] + rest, np.stack([total + 2 * rest, both * nearness.sum(axis=0) + rest * (total + rest)])
+        (total, both), share = means[2:], nearness.sum(axis=0)
+        rest = (1 - share) * self.frequency
+        return means[:2] + rest, np.stack([total + 2 * rest, both * share + rest * (total + rest)])
 
-    def _usage(self) -> np.ndarray:
-        return np.zeros(len(self.donor), np.float32)
+    def _sample(self, typed: Typed, kept: int, seed: int) -> np.ndarray:
+        """As in `Copied`: the haplotypes' means in the last sweep, and the mean of their sum and product in all."""
+        words, between = self._likeliest(typed, seed), self.sweeps.between if 1 in typed.dosage else 1
+        tails, copied = np.empty((len(typed.dosage), 2, words.shape[2]), np.float32), self._nothing_copied()
+        for number in range(1 - between, kept * between + 1):
+            is_kept, phase = number > 0 and not number % between, (number - 1) // between * len(words) // kept
+            copied.means[:2] = 0
+            sweep(typed, words[phase], seed + (number + between << 24), tails, copied, is_kept)
+        copied.means[2:] /= kept
+        return copied.means
+
+    def _nothing_copied(self) -> Copied:
+        return Copied(np.zeros((4, len(self.distance)), np.float32), np.zeros(len(self.donor), np.float32))
 
     def _likeliest(self, typed: Typed, seed: int) -> np.ndarray:
         """The words of the samples that one sweep among all copies most."""
         if len(self.donor) <= self.sweeps.states:
             return self.words
-        copied = Copied(np.zeros((4, typed.nearness.shape[1]), np.float32), self._usage())
+        copied = self._nothing_copied()
         sweep(typed, self.words[-1], seed, np.empty((len(typed.dosage), 2, len(self.donor)), np.float32), copied, True)
         usage = np.bincount(self.donor, copied.usage)[self.donor]
         return self.words.take(np.argpartition(-usage, self.sweeps.states)[: self.sweeps.states], axis=2)
 
     def _nearness(self, typed: np.ndarray) -> np.ndarray:
         """As in `Typed`. The two sum to the probability that a marker has the state of either."""
-        distance = self.rates.distance
+        distance = self.distance
         bounds, following = (
             np.r_[-1e3, distance[typed], distance[-1] + 1e3],
             np.searchsorted(typed, np.arange(len(distance))),

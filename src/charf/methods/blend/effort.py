@@ -17,10 +17,9 @@ from charf.hmm.sparse import Sweeps
 from charf.methods.blend.features import BaseModels
 from charf.methods.common.ridge import Window
 
-WHOLE_BLOCK_RIDGE, TAPERED_RIDGE = Window(10_000, 0.7), Window(192, 0.03, taper=80)
+WHOLE_BLOCK_RIDGE, TAPERED_RIDGE = Window(10_000, 0.7), Window(256, 0.03, taper=100)
 SHALLOW_ERRORS, SHALLOW_DOUBT = 0.02, 0.8
 MANY_IN_DOUBT = 0.1
-SMALL_CALLS = 1_200_000
 GLIMPSES, GLIMPSE_VARIANTS = 4, 64
 
 
@@ -38,7 +37,6 @@ class Doubt(NamedTuple):
 @dataclass(frozen=True)
 class Effort:
     dense: Rounds
-    small: Rounds  # in their place, for a cohort of up to SMALL_CALLS
     sparse: Sweeps
     pooling: Pooling
     maps: int  # drawn where the markers' order is unknown
@@ -49,7 +47,7 @@ class Effort:
     ridges: tuple[Window, ...]
     beside_haplotypes: tuple[Window, ...]  # the ridges, on a chromosome without reads
     halo: int
-    training_calls: int  # at least, and at most four times as many
+    training_calls: int  # at least
     clusters: Fits  # for shallow reads
     after_clusters: Rounds  # which leave the haplotypes little to do
     with_reads: Rounds  # where deep reads leave many calls in some doubt, which are then most of the work
@@ -57,7 +55,6 @@ class Effort:
 
 FULL = Effort(
     dense=Rounds(burn_in=3, kept=8, states=32, interval=0.1),
-    small=Rounds(burn_in=3, kept=6, states=32, interval=0.08, starts=2),
     sparse=Sweeps(states=256, kept=12, between=2),
     pooling=Pooling(clusters=64, starts=3, burn_in=16, kept=2),
     maps=3,
@@ -73,9 +70,15 @@ FULL = Effort(
     after_clusters=Rounds(burn_in=1, kept=2, states=32, interval=0.15),
     with_reads=Rounds(burn_in=2, kept=6, states=32, interval=0.1),
 )
+THOROUGH = replace(
+    FULL,
+    dense=Rounds(burn_in=3, kept=6, states=32, interval=0.08, starts=2),
+    sparse=Sweeps(states=256, kept=18, between=2),
+    pooling=Pooling(clusters=64, starts=4, burn_in=16, kept=2),
+    maps=4,
+)
 FAST = Effort(
     dense=Rounds(burn_in=2, kept=3, states=32, interval=0.15),
-    small=Rounds(burn_in=2, kept=4, states=32, interval=0.1),
     sparse=Sweeps(states=128, kept=4, between=2),
     pooling=Pooling(clusters=64, starts=1, burn_in=12, kept=1),
     maps=1,
@@ -108,8 +111,7 @@ def choose_models(cohort: Cohort, layout: Layout, effort: Effort, doubt: Doubt) 
         return models
     if layout is Layout.CHROMOSOME:
         ridges = ridges if reads else effort.beside_haplotypes
-        dense = effort.small if cohort.sample_count * cohort.source.variant_count <= SMALL_CALLS else effort.dense
-        return replace(models, rounds=(dense, effort.sparse), ridges=ridges, pooling=effort.pooling)
+        return replace(models, rounds=(effort.dense, effort.sparse), ridges=ridges, pooling=effort.pooling)
     pooling = replace(effort.pooling, starts=1)
     return replace(models, rounds=(effort.on_a_drawn_map, effort.sparse), pooling=pooling, orders=effort.maps)
 

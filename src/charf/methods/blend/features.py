@@ -29,7 +29,7 @@ LOG_SCALE = 4  # brings log probabilities to the size of the other features
 FOREST = 1  # its place among the base models
 HET_REACHES = (4, 16, 64)  # markers to each side
 FOREST_FOLDS = 3
-REFILLS, TAPERED_REFILLS = 2, 8  # of the gaps by ridge regression, where there are no haplotypes
+REFILLS, TAPERED_REFILLS = 2, 10  # of the gaps by ridge regression, where there are no haplotypes
 
 
 @dataclass(frozen=True)

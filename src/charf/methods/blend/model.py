@@ -14,7 +14,7 @@ from charf.cores import spread
 from charf.hmm import clusters
 from charf.methods import MethodSettings
 from charf.methods.blend import stacker
-from charf.methods.blend.effort import FAST, FULL, Effort, choose_models, measure_doubt
+from charf.methods.blend.effort import FAST, FULL, MANY_IN_DOUBT, THOROUGH, Doubt, Effort, choose_models, measure_doubt
 from charf.methods.blend.features import FOREST, LOG_SCALE, BaseModels, BasePredictions
 from charf.methods.blend.relatives_training import with_relatives
 from charf.methods.blend.training import TrainingSet, calibration_calls, on_sparse_chips, training_set
@@ -24,7 +24,9 @@ from charf.methods.interface import Model, Prediction, WeighsReads
 from charf.methods.mode import Mode
 
 TASK_CALLS = 4096
+SMALL_CALLS = 2_000_000  # up to which more effort costs only seconds
 TRAINING_SHARE = 0.05  # of a large cohort
+MOST_TRAINING, WITH_READS = 4, 2.5  # times an effort's calls; withheld reads teach less than hidden calls
 CALIBRATION_TOLERANCE = 3  # standard errors; within it, a block's few calibration calls would only add noise
 LIBRARY_CALLS, LIBRARY_VARIANTS = 400_000, (300, 2_000)
 WEAK = 0.45  # of the Brier score of the genotype frequencies: above it, the markers' order may be no help
@@ -41,7 +43,7 @@ class Ensemble:
     dense: stacker.Stacker
     sparse: stacker.Stacker
     loss: float  # on calls that the stacker had not seen, relative to that of the genotype frequencies
-    trusts_the_order: bool
+    astray: bool  # the haplotypes do clearly worse than another base model
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,8 @@ class Blend(WeighsReads):
 
 
 def fit(cohort: Cohort, settings: MethodSettings) -> Model:
-    return _fit(cohort, FULL, settings.seed)
+    is_small = cohort.sample_count * cohort.source.variant_count <= SMALL_CALLS
+    return _fit(cohort, THOROUGH if is_small else FULL, settings.seed)
 
 
 def fit_fast(cohort: Cohort, settings: MethodSettings) -> Model:
@@ -86,36 +89,40 @@ def fit_fast(cohort: Cohort, settings: MethodSettings) -> Model:
 
 
 def _fit(cohort: Cohort, effort: Effort, seed: int) -> Model:
-    total = sum(map(len, cohort.spans))
-    calls = np.clip(TRAINING_SHARE * total * cohort.sample_count, effort.training_calls, 4 * effort.training_calls)
-    by_layout = {layout: spans for layout in Layout if (spans := [s for s in cohort.spans if s.layout is layout])}
-    doubts, ensembles, library = {layout: measure_doubt(cohort, spans) for layout, spans in by_layout.items()}, {}, None
-    if (
-        Layout.CHROMOSOME in doubts
-        and choose_models(cohort, Layout.CHROMOSOME, FAST, doubts[Layout.CHROMOSOME]).clusters
-    ):
-        library = _learn_library(cohort, by_layout[Layout.CHROMOSOME], seed)
-    cohort = cohort.with_library(library)
-    for layout, spans in by_layout.items():
-        share, rivals = int(calls * max(0.2, sum(map(len, spans)) / total)), []
-        for taken in dict.fromkeys([_apparent_layout(cohort, spans, layout), Layout.UNMAPPED]):
-            models = choose_models(cohort, taken, effort, doubts[layout])
-            if ensemble := _learn_ensemble(cohort, spans, models, share, effort.halo, seed):
-                rivals.append(ensemble)
-                ensembles[layout] = min(rivals, key=lambda rival: rival.loss)
-                if ensemble.trusts_the_order:
-                    break
+    total, ensembles, library = sum(map(len, cohort.spans)), {}, None
+    for layout in Layout:
+        if spans := [span for span in cohort.spans if span.layout is layout]:
+            doubt = measure_doubt(cohort, spans)
+            if layout is Layout.CHROMOSOME and choose_models(cohort, layout, effort, doubt).clusters:
+                cohort = cohort.with_library(library := _learn_library(cohort, spans, seed))
+            least = effort.training_calls * (WITH_READS if doubt.calls > MANY_IN_DOUBT else 1)
+            calls = np.clip(TRAINING_SHARE * total * cohort.sample_count, least, MOST_TRAINING * least)
+            calls *= max(0.2, sum(map(len, spans)) / total)
+            if ensemble := _best_ensemble(cohort, spans, effort, doubt, int(calls), seed):
+                ensembles[layout] = ensemble
     return with_relatives(Blend(ensembles, effort.halo, seed, library), library, cohort, seed)
 
 
-def _apparent_layout(cohort: Cohort, spans: Sequence[Span], layout: Layout) -> Layout:
-    """Scaffolds in the genome's order are as good as a chromosome, and those of one marker in none as no map."""
-    if layout is not Layout.SCAFFOLDS:
-        return layout
-    block = cohort.read(next(iter(sample_spans(spans, GLIMPSE_VARIANTS, GLIMPSE_VARIANTS))))
-    if follow_each_other(with_drawn_calls(block, block.rng(0)).dosage, block.sites.contig):
-        return Layout.CHROMOSOME
-    return layout if np.mean(np.diff(block.sites.contig, prepend=-1) == 0) > LEAST_LINKED else Layout.UNMAPPED
+def _best_ensemble(
+    cohort: Cohort, spans: Sequence[Span], effort: Effort, doubt: Doubt, calls: int, seed: int
+) -> Ensemble | None:
+    """For spans of one layout. Their markers may lie otherwise than that says."""
+
+    def learn(layout: Layout) -> Ensemble | None:
+        return _learn_ensemble(cohort, spans, choose_models(cohort, layout, effort, doubt), calls, effort.halo, seed)
+
+    if (layout := spans[0].layout) is Layout.UNMAPPED:
+        return learn(layout)
+    glimpse = cohort.read(next(iter(sample_spans(spans, GLIMPSE_VARIANTS, GLIMPSE_VARIANTS))))
+    dosage, sites = with_drawn_calls(glimpse, glimpse.rng(seed)).dosage, glimpse.sites
+    if layout is Layout.SCAFFOLDS and follow_each_other(dosage, sites.contig):
+        layout = Layout.CHROMOSOME
+    elif layout is Layout.SCAFFOLDS and np.mean(np.diff(sites.contig, prepend=-1) == 0) < LEAST_LINKED:
+        return learn(Layout.UNMAPPED)
+    first = learn(layout)
+    if first and not first.astray and (first.loss <= WEAK or follow_each_other(dosage, sites.variant)):
+        return first
+    return min(filter(None, [first, learn(Layout.UNMAPPED)]), key=lambda rival: rival.loss, default=None)
 
 
 def _learn_library(cohort: Cohort, spans: Sequence[Span], seed: int) -> Library:
@@ -157,8 +164,7 @@ def _learn_ensemble(
     if not better:
         return None
     sparse = stacker.train(*of_sparse, prior, rng)[0] if of_sparse.labels.calls else dense
-    loss = float(losses.sum() / plain_losses.sum())
-    return Ensemble(models, dense, sparse, loss, loss <= WEAK and not astray)
+    return Ensemble(models, dense, sparse, float(losses.sum() / plain_losses.sum()), astray)
 
 
 def _errors(examples: TrainingSet, member: int) -> float:
