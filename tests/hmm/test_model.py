@@ -137,11 +137,24 @@ def test_a_sparse_sample_without_calls_gets_the_allele_frequencies():
     np.testing.assert_allclose(both, np.square(total / 2), atol=1e-5)
 
 
+def test_a_long_sparse_chromosome_is_filled_in_windows():
+    haplotypes, sparse = mosaics(130, 3000, 0.015, founders=4), np.arange(130) >= 120
+    given = np.where(np.outer(np.arange(3000) % 3 > 0, sparse), -1, haplotypes.sum(axis=2))
+    assert gap_errors(run(given, sparse=sparse).summaries[:, SHARP], haplotypes, given) < 0.1
+
+
 @pytest.mark.parametrize("inbreds", [0, 31, 100])
-def test_clusters_find_the_founders(inbreds):
+def test_two_starts_a_wide_round_and_clusters_each_find_the_founders(inbreds):
     haplotypes = mosaics(100, 400, 0.005, founders=6)
     haplotypes[:, :inbreds, 1] = haplotypes[:, :inbreds, 0]
     given, rng = hide(haplotypes.sum(axis=2), 0.1), np.random.default_rng(0)
-    phased = phase(block_of(given), np.zeros(100, bool), ROUNDS, SWEEPS, rng, pools=Pooling(16, 2, 16, 2))
-    assert gap_errors(phased.summaries[:, -1], haplotypes, given) < 0.04
+    phased = phase(
+        block_of(given),
+        np.zeros(100, bool),
+        replace(ROUNDS, starts=2, wide=128),
+        SWEEPS,
+        rng,
+        pools=Pooling(16, 2, 16, 2),
+    )
+    assert max(gap_errors(phased.summaries[:, kind], haplotypes, given) for kind in (SHARP, -2, -1)) < 0.04
     assert (phased.summaries[:, -1] != phased.summaries[:, SHARP]).mean() > 0.8

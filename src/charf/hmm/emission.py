@@ -4,7 +4,7 @@ import numpy as np
 
 from charf.cohort.block import Block
 from charf.cohort.likelihoods import NEARLY_SURE, has_evidence, sure_dosage
-from charf.kernels.hmm.alleles import CERTAIN, IMPUTED, KEY_MARKERS, Parameters
+from charf.kernels.hmm.alleles import CERTAIN, HALF, IMPUTED, KEY_MARKERS, PER_STEP, Parameters
 from charf.kernels.hmm.diploid import IN_DOUBT, Forward, most_intervals, phase_calls, store_alleles
 from charf.kernels.hmm.initial import guess_haplotypes
 
@@ -67,3 +67,17 @@ class Observations:
         """Set the uncertain `alleles` from the data and from `copied`, the states' mean alleles without the data."""
         calls, penalties = self.calls[samples], self.penalties[samples]
         store_alleles(calls, penalties, self.uncertain[samples], self.copies[samples], copied, alleles)
+
+
+class Settled(Observations):
+    """The same calls in the phase that `alleles` have, which then stay as they are."""
+
+    def __init__(self, observed: Observations, alleles: np.ndarray) -> None:
+        self.copies, self.uncertain, self.alleles = observed.copies, observed.missing, alleles
+
+    def emit(self, samples: np.ndarray, *_: object) -> np.ndarray:
+        gaps = self.uncertain[samples, None]
+        return np.where(gaps, HALF, self.alleles[samples, :, : gaps.shape[2]] * PER_STEP)
+
+    def combine(self, *_: object) -> None:
+        pass

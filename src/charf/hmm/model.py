@@ -13,7 +13,7 @@ import numpy as np
 from charf.cohort.block import Block
 from charf.cores import spread
 from charf.hmm import pooling
-from charf.hmm.emission import Observations
+from charf.hmm.emission import Observations, Settled
 from charf.hmm.rates import LearntRates
 from charf.hmm.sparse import DenseHaplotypes, Sweeps
 from charf.hmm.states import CohortPbwt
@@ -24,6 +24,7 @@ from charf.kernels.simd import SIMD_WIDTH
 SUBSETS = 8
 LEARNING_ROUNDS = 4
 TASK_CALLS = 40_000
+WIDE_SWITCHES = 2  # times those among few and well-chosen states
 SHARP = 1  # the summary that weighs the states by their plain posterior
 
 
@@ -35,11 +36,14 @@ class Rounds:
     interval: float  # the length of the diploid model's intervals, in expected switches
     learners: int = 256  # samples from which a round learns the rates
     starts: int = 1  # of `phase`, each from a first guess of its own, since relatives hold each other in one phase
+    wide: int = (
+        0  # the states of one more round of `phase`, which keeps the phase and finds donors that the rest missed
+    )
 
 
 @dataclass(frozen=True)
 class Phased:
-    summaries: np.ndarray  # as in `Posterior`, of the missing calls; then that of the clusters, if any
+    summaries: np.ndarray  # as in `Posterior`, of the missing calls; then those of the wide round and the clusters
     rows: np.ndarray  # the row of each missing call, in the order of `np.nonzero`
     alleles: np.ndarray  # uint8, samples x 2 x markers, as the kernels hold them
     inbred: np.ndarray  # per sample
@@ -76,8 +80,7 @@ def phase(
     alleles, keys = emission.first_guess(rng)
     missing, inbred, markers = emission.missing, emission.copies == 1, len(block.dosage)
     model = LiStephens(CohortPbwt(alleles, keys, emission.copies, ~sparse), emission, rates, alleles, missing, rng)
-    if pools:
-        model.summaries = np.zeros((len(model.summaries), SUMMARIES + 1, 2), np.float32)
+    model.summaries = np.zeros((len(model.summaries), SUMMARIES + bool(rounds.wide) + bool(pools), 2), np.float32)
     if inbred[~sparse].mean() > 0.75:  # they have no phase to settle in, and can afford more states without their pairs
         rounds = replace(rounds, states=2 * rounds.states, starts=1)
     phases = []
@@ -88,14 +91,22 @@ def phase(
             if is_kept:
                 phases.append(np.packbits(alleles > CERTAIN // 2 + 1, axis=2, bitorder="little"))
     model.summaries /= rounds.starts
+    model.summaries[:, SUMMARIES:] = model.summaries[:, SHARP, None]
+    is_sure = block.in_doubt().mean() < 0.5  # the next two heed sure calls alone, and denoising leaves none
+    if rounds.wide and is_sure:
+        wide = LiStephens(model.states, Settled(emission, alleles), rates, alleles, missing, rng)
+        rates.scale(WIDE_SWITCHES, 1)
+        wide.states.note(np.flatnonzero(~sparse))
+        wide.run(np.flatnonzero(~sparse), Rounds(0, 1, rounds.wide, 0), 1, 0)
+        rates.scale(1 / WIDE_SWITCHES, 1)
+        model.summaries[:, SUMMARIES] = wide.summaries[:, SHARP]
+        del wide
     if sparse.any():
         used = (np.arange(2) < emission.copies[:, None]) & ~sparse[:, None]
         _copy_sparse(model, np.flatnonzero(sparse), DenseHaplotypes(phases, used, emission.frequency, rates, sweeps))
-    if pools:
-        model.summaries[:, SUMMARIES] = model.summaries[:, SHARP]
-    if pools and block.in_doubt().mean() < 0.5:  # clusters learn from sure calls alone, and denoising leaves none
+    if pools and is_sure:
         covered, genotypes = pooling.predict(phases, emission, ~sparse, rates, pools, rng)
-        model.summaries[covered, SUMMARIES] = genotypes @ np.array([[0, 0], [1, 0], [2, 1]], np.float32)
+        model.summaries[covered, -1] = genotypes @ np.array([[0, 0], [1, 0], [2, 1]], np.float32)
     gap_markers = np.broadcast_to(np.arange(markers, dtype=np.min_scalar_type(markers)), missing.shape)
     rows = np.argsort(gap_markers[missing], kind="stable").astype(np.uint32)
     return Phased(model.summaries, rows, alleles[:, :, :markers], inbred, rates.switch[:-1], rates.mismatch)

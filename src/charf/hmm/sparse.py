@@ -17,13 +17,15 @@ from charf.kernels.simd import SIMD_WIDTH
 
 MORE_MISMATCHES = np.float32(1e-3)  # since the donors' alleles are rounded
 FEWEST_STATES = 64  # so that a few haplotypes repeat about equally often
-WINDOW, MARGIN = 5.0, 0.75  # expected switches: in the markers that share their donors, and to each side
+WINDOW, MARGIN = 16.0, 0.75  # expected switches: in the markers that share their donors, and to each side
+STATE_SHARES = (3 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 32)
+RELATIVES = 4  # the weight of a donor's mean use over all windows, against that in one
 FEW_TYPED = 0.15  # of the markers; with more, the phase is in less doubt and needs fewer sweeps
 
 
 @dataclass(frozen=True)
 class Sweeps:
-    states: int  # a multiple of SIMD_WIDTH
+    states: int  # a multiple of 4 x SIMD_WIDTH
     kept: int
     between: int  # sweeps from one that is kept to the next
 
@@ -43,30 +45,35 @@ class DenseHaplotypes:
         bits = np.pad(bits, ((0, 0), (0, 0), (0, -bits.shape[2] % (WORD_MARKERS // 8))))
         self.words = np.ascontiguousarray(bits.view(np.uint32).transpose(0, 2, 1))
         self.distance, along = rates.distance, rates.switch[:-1].cumsum()
-        windows = max(1, round(along[-1] / WINDOW)) if len(states) > sweeps.states else 1
+        windows = max(1, round(along[-1] / WINDOW))
         self.windows = contig_bounds((along * (windows / (along[-1] + 1e-3))).astype(int))
 
     def copy(self, calls: np.ndarray, inbred: bool, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities of a sample's alleles, 2 x markers: of one phase, and the mean sum and product of all."""
-        markers, distance = np.flatnonzero((calls == 0) | (calls == 2) | (calls == 1) & (not inbred)), self.distance
+        markers = np.flatnonzero((calls == 0) | (calls == 2) | (calls == 1) & (not inbred))
         nearness, means = self._nearness(markers), np.zeros((4, len(calls)), np.float32)
         kept = int(np.clip(self.sweeps.kept * FEW_TYPED * len(calls) / (len(markers) + 1), 2, self.sweeps.kept))
-        bounds = np.r_[-1, markers, len(calls)]
-        for start, stop in self.windows:
-            first, last = np.searchsorted(distance[markers], [distance[start] - MARGIN, distance[stop - 1] + MARGIN])
-            first, last = max(first - 1, 0), min(last + 1, len(markers))
-            if len(some := markers[first:last]):
-                switch, mismatch = self.rates.switch_between(some), self.rates.mismatch[some] + MORE_MISMATCHES
-                typed = Typed(bounds[first : last + 2], calls[some], switch, mismatch, calls[some] * HALF, nearness)
-                means[:, start:stop] = self._sample(typed, kept, seed + start)[:, start:stop]
+        windows = [self._typed(calls, markers, nearness, window) for window in self.windows] if len(markers) else []
+        usage = np.array([self._usage(typed, seed) for typed in windows])
+        for typed, (start, stop), own in zip(windows, self.windows, usage, strict=False):
+            words = self._likeliest(own + RELATIVES * usage.mean(axis=0))
+            means[:, start:stop] = self._sample(typed, words, kept, seed + start)[:, start:stop]
         # What no typed marker speaks for is drawn by frequency.
         (total, both), share = means[2:], nearness.sum(axis=0)
         rest = (1 - share) * self.frequency
         return means[:2] + rest, np.stack([total + 2 * rest, both * share + rest * (total + rest)])
 
-    def _sample(self, typed: Typed, kept: int, seed: int) -> np.ndarray:
+    def _typed(self, calls: np.ndarray, markers: np.ndarray, nearness: np.ndarray, window: tuple[int, int]) -> Typed:
+        """Those of a window and its margins, and one more to each side."""
+        reach = self.distance[window[0]] - MARGIN, self.distance[window[1] - 1] + MARGIN
+        first, last = np.clip(np.searchsorted(self.distance[markers], reach) + np.array([-1, 1]), 0, len(markers))
+        some, bounds = markers[first:last], np.r_[-1, markers, len(calls)][first : last + 2]
+        switch, mismatch = self.rates.switch_between(some), self.rates.mismatch[some] + MORE_MISMATCHES
+        return Typed(bounds, calls[some], switch, mismatch, calls[some] * HALF, nearness)
+
+    def _sample(self, typed: Typed, words: np.ndarray, kept: int, seed: int) -> np.ndarray:
         """As in `Copied`: the haplotypes' means in the last sweep, and the mean of their sum and product in all."""
-        words, between = self._likeliest(typed, seed), self.sweeps.between if 1 in typed.dosage else 1
+        between = self.sweeps.between if 1 in typed.dosage else 1
         tails, copied = np.empty((len(typed.dosage), 2, words.shape[2]), np.float32), self._nothing_copied()
         for number in range(1 - between, kept * between + 1):
             is_kept, phase = number > 0 and not number % between, (number - 1) // between * len(words) // kept
@@ -78,14 +85,16 @@ class DenseHaplotypes:
     def _nothing_copied(self) -> Copied:
         return Copied(np.zeros((4, len(self.distance)), np.float32), np.zeros(len(self.donor), np.float32))
 
-    def _likeliest(self, typed: Typed, seed: int) -> np.ndarray:
-        """The words of the samples that one sweep among all copies most."""
-        if len(self.donor) <= self.sweeps.states:
-            return self.words
-        copied = self._nothing_copied()
-        sweep(typed, self.words[-1], seed, np.empty((len(typed.dosage), 2, len(self.donor)), np.float32), copied, True)
-        usage = np.bincount(self.donor, copied.usage)[self.donor]
-        return self.words.take(np.argpartition(-usage, self.sweeps.states)[: self.sweeps.states], axis=2)
+    def _usage(self, typed: Typed, seed: int) -> np.ndarray:
+        """Per haplotype, how much one sweep among all copies from its sample."""
+        copied, tails = self._nothing_copied(), np.empty((len(typed.dosage), 2, len(self.donor)), np.float32)
+        sweep(typed, self.words[-1], seed, tails, copied, True)
+        return np.bincount(self.donor, copied.usage)[self.donor]
+
+    def _likeliest(self, usage: np.ndarray) -> np.ndarray:
+        """The words of the most used haplotypes. The very best are repeated, which makes them likelier everywhere."""
+        best, states = np.argsort(-usage, kind="stable"), self.sweeps.states
+        return self.words.take(np.concatenate([best[: int(share * states)] for share in STATE_SHARES]), axis=2)
 
     def _nearness(self, typed: np.ndarray) -> np.ndarray:
         """As in `Typed`. The two sum to the probability that a marker has the state of either."""

@@ -54,7 +54,7 @@ class Effort:
 
 
 FULL = Effort(
-    dense=Rounds(burn_in=3, kept=8, states=32, interval=0.1),
+    dense=Rounds(burn_in=3, kept=7, states=32, interval=0.1, wide=256),
     sparse=Sweeps(states=256, kept=12, between=2),
     pooling=Pooling(clusters=64, starts=3, burn_in=16, kept=2),
     maps=3,
@@ -72,7 +72,7 @@ FULL = Effort(
 )
 THOROUGH = replace(
     FULL,
-    dense=Rounds(burn_in=3, kept=6, states=32, interval=0.08, starts=2),
+    dense=Rounds(burn_in=3, kept=6, states=32, interval=0.08, starts=2, wide=256),
     sparse=Sweeps(states=256, kept=18, between=2),
     pooling=Pooling(clusters=64, starts=4, burn_in=16, kept=2),
     maps=4,

@@ -55,7 +55,7 @@ class BaseModels:
         """The stacker's weights before it has seen a call, in the order of `BasePredictions.features`."""
         weights = [0.3] + [2.0] * bool(self.trees) + [0.3] * len(self.ridges)
         if self.rounds:
-            weights += [2.0] * 4 + [4.0] * bool(self.pooling) + [1.0]
+            weights += [2.0] * (4 + bool(self.rounds[0].wide)) + [4.0] * bool(self.pooling) + [1.0]
         if self.clusters:
             weights += [1.5 * sum(weights)] * 2
         return LOG_SCALE * np.array(weights) / sum(weights)
@@ -65,8 +65,15 @@ class BasePredictions:
     """Of the targets, in the order of `np.nonzero(targets)`."""
 
     def __init__(
-        self, block: Block, targets: np.ndarray, sparse: np.ndarray, models: BaseModels, rng: np.random.Generator
+        self,
+        block: Block,
+        targets: np.ndarray,
+        sparse: np.ndarray,
+        models: BaseModels,
+        rng: np.random.Generator,
+        hidden: np.ndarray | None = None,
     ) -> None:
+        """Calls that were `hidden` for training do not count in missing rates, which also tell of a poor assay."""
         self.block, self.targets, self.models = block, targets, models
         dosage, ploidy, missing = block.dosage, block.ploidy, block.dosage < 0
         self.guess, self.estimates = dosage, ridge.Estimates(dosage, ploidy)
@@ -96,6 +103,8 @@ class BasePredictions:
             for prediction in self.ridges:
                 prediction[np.broadcast_to(sparse, targets.shape)[targets]] = 1
         missing &= ~block.in_doubt()
+        if hidden is not None:
+            missing &= ~hidden
         self.marker_missing = missing.mean(axis=1, dtype=np.float32, where=~sparse)
         self.sample_missing = missing.mean(axis=0, dtype=np.float32)
         self.het_counts = np.zeros((len(dosage) + 1, dosage.shape[1]), np.uint8)  # wraps round, as do its differences

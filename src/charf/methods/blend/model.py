@@ -27,7 +27,7 @@ TASK_CALLS = 4096
 SMALL_CALLS = 2_000_000  # up to which more effort costs only seconds
 TRAINING_SHARE = 0.05  # of a large cohort
 MOST_TRAINING, WITH_READS = 4, 2.5  # times an effort's calls; withheld reads teach less than hidden calls
-CALIBRATION_TOLERANCE = 3  # standard errors; within it, a block's few calibration calls would only add noise
+CALIBRATION_TOLERANCE = 2  # standard errors; within it, a block's few calibration calls would only add noise
 LIBRARY_CALLS, LIBRARY_VARIANTS = 400_000, (300, 2_000)
 WEAK = 0.45  # of the Brier score of the genotype frequencies: above it, the markers' order may be no help
 ASTRAY = 1.5  # so too if the haplotypes make so many times the errors of another base model
@@ -109,7 +109,8 @@ def _best_ensemble(
     """For spans of one layout. Their markers may lie otherwise than that says."""
 
     def learn(layout: Layout) -> Ensemble | None:
-        return _learn_ensemble(cohort, spans, choose_models(cohort, layout, effort, doubt), calls, effort.halo, seed)
+        models = choose_models(cohort, layout, effort, doubt)
+        return _learn_ensemble(cohort, spans, models, calls // max(1, models.orders), effort.halo, seed)
 
     if (layout := spans[0].layout) is Layout.UNMAPPED:
         return learn(layout)
@@ -120,7 +121,7 @@ def _best_ensemble(
     elif layout is Layout.SCAFFOLDS and np.mean(np.diff(sites.contig, prepend=-1) == 0) < LEAST_LINKED:
         return learn(Layout.UNMAPPED)
     first = learn(layout)
-    if first and not first.astray and (first.loss <= WEAK or follow_each_other(dosage, sites.variant)):
+    if first and ((first.loss <= WEAK and not first.astray) or follow_each_other(dosage, sites.variant)):
         return first
     return min(filter(None, [first, learn(Layout.UNMAPPED)]), key=lambda rival: rival.loss, default=None)
 

@@ -93,7 +93,8 @@ def _examples(block: Block, models: BaseModels, most: float, rng: np.random.Gene
     for kind in (sparse, ~sparse):
         places = np.flatnonzero((hidden & (given.dosage == MISSING))[block.core] & kind)
         targets[block.core].flat[rng.permutation(places)[: int(most)]] = True
-    predictions, labels = BasePredictions(given, targets, sparse, models, rng), _labels(given, block, targets)
+    predictions = BasePredictions(given, targets, sparse, models, rng, hidden & ~sparse)
+    labels = _labels(given, block, targets)
     of_sparse = np.broadcast_to(sparse, targets.shape)[targets]
     kinds = np.flatnonzero(~of_sparse), np.flatnonzero(of_sparse)
     return [TrainingSet(predictions.features(calls), labels.take(calls)) for calls in kinds]
