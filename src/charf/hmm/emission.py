@@ -69,7 +69,7 @@ class Observations:
         store_alleles(calls, penalties, self.uncertain[samples], self.copies[samples], copied, alleles)
 
 
-class Settled(Observations):
+class Settled:
     """The same calls in the phase that `alleles` have, which then stay as they are."""
 
     def __init__(self, observed: Observations, alleles: np.ndarray) -> None:
