@@ -74,7 +74,7 @@ class DenseHaplotypes:
     def _sample(self, typed: Typed, words: np.ndarray, kept: int, seed: int) -> np.ndarray:
         """As in `Copied`: the haplotypes' means in the last sweep, and the mean of their sum and product in all."""
         between = self.sweeps.between if 1 in typed.dosage else 1
-        tails, copied = np.empty((len(typed.dosage), 2, words.shape[2]), np.float32), self._nothing_copied()
+        tails, copied = self._scratch(typed, words.shape[2])
         for number in range(1 - between, kept * between + 1):
             is_kept, phase = number > 0 and not number % between, (number - 1) // between * len(words) // kept
             copied.means[:2] = 0
@@ -82,12 +82,13 @@ class DenseHaplotypes:
         copied.means[2:] /= kept
         return copied.means
 
-    def _nothing_copied(self) -> Copied:
-        return Copied(np.zeros((4, len(self.distance)), np.float32), np.zeros(len(self.donor), np.float32))
+    def _scratch(self, typed: Typed, states: int) -> tuple[np.ndarray, Copied]:
+        copied = Copied(np.zeros((4, len(self.distance)), np.float32), np.zeros(states, np.float32))
+        return np.empty((len(typed.dosage), 2, states), np.float32), copied
 
     def _usage(self, typed: Typed, seed: int) -> np.ndarray:
         """Per haplotype, how much one sweep among all copies from its sample."""
-        copied, tails = self._nothing_copied(), np.empty((len(typed.dosage), 2, len(self.donor)), np.float32)
+        tails, copied = self._scratch(typed, len(self.donor))
         sweep(typed, self.words[-1], seed, tails, copied, True)
         return np.bincount(self.donor, copied.usage)[self.donor]
 
