@@ -72,6 +72,12 @@ def test_the_interval_holds_the_error_of_the_filled_calls_however_few_they_are(f
     assert 0.92 <= np.mean((intervals[:, 0] <= true) & (true <= intervals[:, 1])) <= 0.98
 
 
+def test_no_number_of_calls_narrows_a_matched_interval_below_what_two_fits_differ_by():
+    wrong = np.arange(10**6) % 10 == 0
+    low, high = replace(independent(10**6), matched=np.full(10**6, 0.1), filled=10**7).interval(wrong)
+    assert (low, high) == pytest.approx((0.094, 0.106), abs=0.001)
+
+
 def test_pairing_finds_a_gain_that_the_intervals_hide():
     one, other = np.arange(5000) < 1000, np.arange(5000) < 1030
     design = independent(5000)

@@ -7,6 +7,7 @@ from scipy.special import stdtr, stdtrit
 
 LEVEL = 0.95
 STRONGEST_TILT = 4.0
+FITS_DIFFER = 0.03  # in their errors over the promised ones, which matching carries from the trial to the run
 FEWEST_GROUPS = 5  # fewer cannot show how much groups differ
 
 
@@ -61,6 +62,8 @@ class Design:
         """
         rate = float(np.average(wrong, weights=self.weights))
         variance, freedom = self.variance(wrong.astype(float) + influence)
+        if self.matched is not None and self.filled < np.inf:
+            variance += (FITS_DIFFER * rate) ** 2
         size = rate * (1 - rate) / variance if variance > 1e-20 else len(wrong)
         slack = stdtrit(freedom, (1 + LEVEL) / 2) ** 2 / size
         reach = np.sqrt(slack * rate * (1 - rate) + slack**2 / 4)
