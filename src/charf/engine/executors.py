@@ -61,15 +61,13 @@ def map_blocks(task: Callable[[Item], Result], spans: Sequence[Item], sample_cou
         return workers.map(task, spans, block_calls, label)
 
     count = min(len(spans), blocks_at_once(block_calls, core_count()))
-    if count == 1:  # nothing to schedule, and dask is slow to import
+    if len(spans) == 1:  # nothing to schedule, and dask is slow to import
         with _trimmed(), one_core(), progress(label, total) as advance:
-            results = []
-            for span in spans:
-                results.append(task(span))
-                advance(len(span))
-            return results
+            result = task(spans[0])
+            advance(total)
+            return [result]
     may_fork = FORKS and not multiprocessing.current_process().daemon  # a caller's pool allows no children
-    scheduler = _processes if may_fork and core_count() > MOST_THREADED_CORES else _threads
+    scheduler = _processes if may_fork and count > 1 and core_count() > MOST_THREADED_CORES else _threads
     # dask starts equal tasks by falling key, so the longest blocks go first and short ones fill the end.
     blocks = {f"block-{len(span):09}-{index:09}": span for index, span in enumerate(spans)}
     with _trimmed(), scheduler(one_core()(task), count) as (get, run), progress(label, total) as advance:
