@@ -36,7 +36,8 @@ def test_the_stated_error_is_that_of_the_calls_really_filled(make_store, finishe
     fills = Run(store.path, run).fills.read(0, 600)
     true_error = np.mean(fills.probability.reshape(-1, 3).argmax(axis=1) != truth[fills.variant, fills.sample])
 
-    charf("evaluate", store.path, "--run", run, "-o", tmp_path, "--compare", "mode")
+    repeats = 10 if kind == "chip" else "auto"  # ten samples stand in for a chip, so three leave more than a tenth open
+    charf("evaluate", store.path, "--run", run, "-o", tmp_path, "--compare", "mode", "--repeats", repeats)
     table = read_table(tmp_path / results.BENCHMARK)
     assert table["method"].tolist() == ["blend-fast", "mode"]
     assert 1 - table["accuracy"][0] == pytest.approx(true_error, rel=0.1)
