@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 from simulated import cohort_of, hide
 
+from charf.cohort.block import Sites
+from charf.hmm import sparse
 from charf.hmm.model import SHARP, Rounds, phase
 from charf.hmm.pooling import Pooling
+from charf.hmm.rates import LearntRates
 from charf.hmm.sparse import Sweeps
 
 ROUNDS, SWEEPS = Rounds(3, 5, 32, 0.1), Sweeps(64, 6, 2)
@@ -158,3 +161,22 @@ def test_two_starts_a_wide_round_and_clusters_each_find_the_founders(inbreds):
     )
     assert max(gap_errors(phased.summaries[:, kind], haplotypes, given) for kind in (SHARP, -2, -1)) < 0.04
     assert (phased.summaries[:, -1] != phased.summaries[:, SHARP]).mean() > 0.8
+
+
+def test_a_sweep_has_room_for_the_states_that_few_donors_are_repeated_in(monkeypatch):
+    rng, sizes, sweep = np.random.default_rng(0), set(), sparse.sweep
+    phase, sites = (
+        rng.integers(256, size=(20, 2, 8), dtype=np.uint8),
+        Sites(*[np.arange(64) * step for step in (1, 0, 1)]),
+    )
+
+    def checked(typed, words, seed, tails, copied, is_kept):
+        sizes.add(words.shape[1])
+        assert len(copied.usage) == tails.shape[2] == words.shape[1]
+        sweep(typed, words, seed, tails, copied, is_kept)
+
+    monkeypatch.setattr(sparse, "sweep", checked)
+    used, sweeps = np.ones((20, 2), bool), sparse.Sweeps(states=256, kept=2, between=1)
+    donors = sparse.DenseHaplotypes([phase], used, np.full(64, 0.5), LearntRates(sites), sweeps)
+    donors.copy(np.where(np.arange(64) % 8, -1, 1).astype(np.int8), False, 0)
+    assert sizes == {64, 128}

@@ -193,7 +193,7 @@ def fitted_model(
             return Mode()
         from charf.methods.blend.relatives import with_pedigree
 
-        return with_pedigree(Mode(), None, cohort, settings.seed)
+        return with_pedigree(cohort, settings.seed) or Mode()
     log.info(
         "Fitting %s to %s samples x %s variants",
         settings.method,

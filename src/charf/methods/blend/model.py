@@ -15,8 +15,9 @@ from charf.hmm import clusters
 from charf.methods import MethodSettings
 from charf.methods.blend import stacker
 from charf.methods.blend.effort import FAST, FULL, MANY_IN_DOUBT, THOROUGH, Doubt, Effort, choose_models, measure_doubt
-from charf.methods.blend.features import FOREST, LOG_SCALE, BaseModels, BasePredictions
-from charf.methods.blend.relatives_training import with_relatives
+from charf.methods.blend.features import LOG_SCALE, BaseModels, BasePredictions
+from charf.methods.blend.relatives import with_pedigree
+from charf.methods.blend.relatives_training import share_left, trained
 from charf.methods.blend.training import TrainingSet, calibration_calls, on_sparse_chips, training_set
 from charf.methods.common.calibration import Labels, fit_temperature
 from charf.methods.common.marker_order import follow_each_other
@@ -25,14 +26,14 @@ from charf.methods.mode import Mode
 
 TASK_CALLS = 4096
 SMALL_CALLS = 2_000_000  # up to which more effort costs only seconds
+LEAST_TRAINING = 0.2  # of the calls, however small the part of the gaps that an ensemble fills
 TRAINING_SHARE = 0.05  # of a large cohort
 MOST_TRAINING, WITH_READS = 4, 2.5  # times an effort's calls; withheld reads teach less than hidden calls
 CALIBRATION_TOLERANCE = 3  # standard errors; within it, a block's few calibration calls would only add noise
 LIBRARY_CALLS, LIBRARY_VARIANTS = 400_000, (300, 2_000)
 WEAK = 0.45  # of the Brier score of the genotype frequencies: above it, the markers' order may be no help
 ASTRAY = 1.5  # so too if the haplotypes make so many times the errors of another base model
-NEEDLESS = 1.5  # times the haplotypes' errors: a forest on genotypes that makes more adds nothing to them
-FEW_ERRORS = 20  # beyond either
+FEW_ERRORS = 20  # beyond that
 GLIMPSE_VARIANTS = 2_000
 LEAST_LINKED = 0.3  # the share of markers that follow another on their scaffold
 
@@ -90,6 +91,8 @@ def fit_fast(cohort: Cohort, settings: MethodSettings) -> Model:
 
 def _fit(cohort: Cohort, effort: Effort, seed: int) -> Model:
     total, ensembles, library = sum(map(len, cohort.spans)), {}, None
+    family = with_pedigree(cohort, seed)
+    left = max(LEAST_TRAINING, share_left(family, cohort)) if family else 1
     for layout in Layout:
         if spans := [span for span in cohort.spans if span.layout is layout]:
             doubt = measure_doubt(cohort, spans)
@@ -97,10 +100,11 @@ def _fit(cohort: Cohort, effort: Effort, seed: int) -> Model:
                 cohort = cohort.with_library(library := _learn_library(cohort, spans, seed))
             least = effort.training_calls * (WITH_READS if doubt.calls > MANY_IN_DOUBT else 1)
             calls = np.clip(TRAINING_SHARE * total * cohort.sample_count, least, MOST_TRAINING * least)
-            calls *= max(0.2, sum(map(len, spans)) / total)
+            calls *= max(LEAST_TRAINING, sum(map(len, spans)) / total) * (left if layout is Layout.CHROMOSOME else 1)
             if ensemble := _best_ensemble(cohort, spans, effort, doubt, int(calls), seed):
                 ensembles[layout] = ensemble
-    return with_relatives(Blend(ensembles, effort.halo, seed, library), library, cohort, seed)
+    blend = Blend(ensembles, effort.halo, seed, library)
+    return trained(replace(family, blend=blend, library=library), cohort) if family else blend
 
 
 def _best_ensemble(
@@ -146,10 +150,6 @@ def _learn_ensemble(
     if models.rounds and not models.reads:
         copying, *others = (_errors(sets[0], member) for member in range(models.copying, 0, -1))
         astray = copying > ASTRAY * min(others) + FEW_ERRORS
-        if models.trees and models.layout is Layout.CHROMOSOME and others[-1] > NEEDLESS * copying + FEW_ERRORS:
-            forest = [FOREST, len(models.prior()) + FOREST]
-            sets = [TrainingSet(np.delete(features, forest, axis=2), labels) for features, labels in sets]
-            models = replace(models, trees=0)
     (features, labels), of_sparse = sets
     prior, rng = models.prior(), np.random.default_rng(seed)
     dense, unseen = stacker.train(features, labels, prior, rng)

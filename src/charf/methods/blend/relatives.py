@@ -23,7 +23,7 @@ from charf.methods.blend.stacker import Stacker
 from charf.methods.blend.training import on_sparse_chips
 from charf.methods.common.calibration import tempered
 from charf.methods.interface import FollowsFamilies, Model, Prediction
-from charf.methods.mode import genotype_frequencies
+from charf.methods.mode import Mode, genotype_frequencies
 from charf.progress import log
 
 PURPOSE = 7_005  # keeps these draws apart from any others
@@ -83,7 +83,7 @@ class WithRelatives(FollowsFamilies):
     blend: Model
     pedigree: Pedigree
     seed: int
-    library: Library | None
+    library: Library | None = None
     stackers: tuple[Stacker, ...] = ()  # for markers that are taken one by one, and for linked ones; or it only phases
     temperature: float = 1  # of the samples that are left to their relatives alone
     cohort: Cohort | None = None
@@ -135,9 +135,9 @@ class WithRelatives(FollowsFamilies):
         return inheritance.origins(len(relatives.sparse))[own]
 
 
-def with_pedigree(blend: Model, library: Library | None, cohort: Cohort, seed: int) -> Model:
-    """Ready to phase by the checked and the found links, if there are any."""
+def with_pedigree(cohort: Cohort, seed: int) -> WithRelatives | None:
+    """Ready to phase by the checked and the found links, if there are any. It has no blend yet."""
     links = check_links(cohort, seed)
     if links.pedigree or links.dropped.any():
         log.info("%s", links.line())
-    return WithRelatives(blend, links.pedigree, seed, library) if links.pedigree else blend
+    return WithRelatives(Mode(), links.pedigree, seed) if links.pedigree else None

@@ -8,13 +8,12 @@ import numpy as np
 
 from charf.cohort.likelihoods import LOG_LIKELIHOOD, has_evidence
 from charf.cohort.markers import Cohort
-from charf.cohort.reads.model import Library
 from charf.cohort.spans import Layout, Span, sample_spans
 from charf.cores import spread
 from charf.genotypes import MISSING
 from charf.methods.blend import stacker
 from charf.methods.blend.features import LOG_SCALE
-from charf.methods.blend.relatives import FEATURES, PURPOSE, Relatives, WithRelatives, with_pedigree
+from charf.methods.blend.relatives import FEATURES, PURPOSE, Relatives, WithRelatives
 from charf.methods.common.calibration import Labels, fit_temperature
 from charf.methods.interface import Model
 
@@ -36,18 +35,21 @@ class Examples(NamedTuple):
 CHIP = len(PRIORS)
 
 
-def with_relatives(blend: Model, library: Library | None, cohort: Cohort, seed: int) -> Model:
-    """The blend as it is, unless some samples have parents to go by."""
-    model = with_pedigree(blend, library, cohort, seed)
-    if not isinstance(model, WithRelatives):
-        return blend
-    cohort = cohort.with_library(library)
+def share_left(model: WithRelatives, cohort: Cohort) -> float:
+    """Of the gaps, those that the blend is asked for."""
+    block = cohort.read(next(iter(sample_spans(cohort.spans, VARIANTS[0], VARIANTS[0]))))
+    gaps = np.count_nonzero(block.dosage == MISSING, axis=0)
+    return float(1 - gaps[model.relatives(block)[0].alone].sum() / (gaps.sum() + 1))
+
+
+def trained(model: WithRelatives, cohort: Cohort) -> Model:
+    """Only its blend, if the pedigree has no link that is worth following."""
     variants = int(np.clip(CALLS // cohort.sample_count, *VARIANTS))
     by_layout = filter(None, ([span for span in cohort.spans if span.layout is layout] for layout in Layout))
     spans = [span for alike in by_layout for span in sample_spans(alike, variants, SPAN_VARIANTS)]
     found = spread(lambda span: _examples(model.along(cohort), cohort, span, len(spans)), spans)
     if all(some is None for some in found):
-        return blend
+        return model.blend
 
     def gathered(use: int, width: int) -> tuple[np.ndarray, Labels]:
         none = Examples(use, np.empty((cohort.ploidy + 1, 0, width), "f"), np.empty((cohort.ploidy + 1, 0), "f"))
@@ -55,13 +57,13 @@ def with_relatives(blend: Model, library: Library | None, cohort: Cohort, seed: 
         features, likelihood = (np.concatenate(each, axis=1) for each in parts)
         return features, Labels(np.zeros_like(likelihood), likelihood)
 
-    rng, (scores, labels) = np.random.default_rng([seed, PURPOSE]), gathered(CHIP, 1)
-    trained = (
+    rng, (scores, labels) = np.random.default_rng([model.seed, PURPOSE]), gathered(CHIP, 1)
+    stackers = (
         stacker.train(*gathered(use, FEATURES), LOG_SCALE * np.array(prior), rng) for use, prior in enumerate(PRIORS)
     )
     return replace(
         model,
-        stackers=tuple(each for each, _ in trained),
+        stackers=tuple(each for each, _ in stackers),
         temperature=fit_temperature(scores[..., 0], labels, TOLERANCE),
     )
 
