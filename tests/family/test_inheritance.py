@@ -153,3 +153,13 @@ def test_two_inbred_parents_are_all_the_dense_samples_that_a_cross_needs():
     truth, position = breeder.dosage(0)[:400, lines], np.tile(np.arange(1, 101) * 1_000_000, 4)
     hidden, parents = np.outer(np.arange(400) % 8 > 0, np.arange(42) >= 2), np.array(FOUNDED * 2 + [(0, 1)] * 40)
     assert errors(truth, hidden, parents, contig=breeder.contigs[:400], position=position)[0] < 0.04
+
+
+def test_sparse_half_sibs_lose_nothing_by_a_sire_without_genotypes():
+    """They descend from four founders, so the population tells far more than their sires, who come last."""
+    rng = np.random.default_rng(0)
+    ancestry = np.array(FOUNDED * 4 + [tuple(rng.choice(4, 2, replace=False)) for _ in range(100)])
+    truth, parents = bred(ancestry)[4:].sum(axis=1).T, np.full((125, 2), -1)
+    parents[:100, 0] = 100 + np.unique(ancestry[4:, 0] * 100 + np.arange(100) // 25, return_inverse=True)[1]
+    hidden = on_chip(np.arange(100) % 2 == 0)
+    assert errors(truth, hidden, parents)[0] < 1.1 * errors(truth, hidden, None)[0]

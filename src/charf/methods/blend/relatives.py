@@ -1,4 +1,4 @@
-"""The blend beside what relatives tell: weighed against it or, for samples on a sparse chip, in its place."""
+"""The blend beside what relatives tell: weighed against it or, for sparse offspring of typed parents, in its place."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -21,9 +21,9 @@ from charf.genotypes import MISSING
 from charf.methods.blend.features import FLOOR, LOG_SCALE
 from charf.methods.blend.stacker import Stacker
 from charf.methods.blend.training import on_sparse_chips
-from charf.methods.common.calibration import tempered
 from charf.methods.interface import FollowsFamilies, Model, Prediction
 from charf.methods.mode import Mode, genotype_frequencies
+from charf.probability import softmax
 from charf.progress import log
 
 PURPOSE = 7_005  # keeps these draws apart from any others
@@ -42,14 +42,16 @@ class Relatives:
         self.lineage = Lineage.of(pedigree, block, ~sparse & self.is_linked, homozygous)
         self.individual = self.lineage.individuals(len(sparse))
         self.covered = self.individual != UNKNOWN
+        is_typed = np.append(self.lineage.sample, UNKNOWN) != UNKNOWN
+        self.typed_parents = np.append(is_typed[self.lineage.parents].sum(axis=1), 0)[self.individual]
+        self.on_chip = self.covered & sparse & (self.is_linked and layout is Layout.CHROMOSOME)
+        self.weighed = self.covered & ~self.on_chip
         # The blend would add little to these samples, and cost more than all the rest.
-        self.alone = self.covered & sparse & (self.is_linked and layout is Layout.CHROMOSOME)
-        self.weighed = self.covered & ~self.alone
+        self.alone = self.on_chip & (self.typed_parents == PARENTS)
 
     def follow(self, rng: np.random.Generator) -> Self:
         block, lineage = self.block, self.lineage
         self.frequencies = genotype_frequencies(block.dosage, block.ploidy)
-        self.typed_parents = np.sum(np.append(lineage.sample, UNKNOWN)[lineage.parents] != UNKNOWN, axis=1)
         self.model = (
             Inheritance(block, self.sparse, lineage, rng)
             if self.is_linked
@@ -61,11 +63,15 @@ class Relatives:
         """Genotypes x calls."""
         return self.model.dosage_prior(marker, self.individual[sample])
 
+    def logarithms(self, marker: np.ndarray, sample: np.ndarray, blended: np.ndarray) -> np.ndarray:
+        """Genotypes x calls x 2: of their prior and of the blend's."""
+        return np.log(np.stack([self.prior(marker, sample), blended.T + FLOOR], axis=2))
+
     def features(self, marker: np.ndarray, sample: np.ndarray, blended: np.ndarray) -> np.ndarray:
         """Genotypes x calls x FEATURES, as a stacker takes them. `blended` is calls x genotypes."""
         probabilities = [self.prior(marker, sample), blended.T, self.frequencies[marker].T]
         logs = [np.log(each + FLOOR) / LOG_SCALE + 1 for each in probabilities]
-        copies, parents = np.arange(self.block.ploidy + 1)[:, None], self.typed_parents[self.individual[sample]] / 2
+        copies, parents = np.arange(self.block.ploidy + 1)[:, None], self.typed_parents[sample] / PARENTS
         context = [(copies > 0) & (copies < self.block.ploidy), parents, parents * logs[0], parents * logs[1], 1]
         return np.stack(np.broadcast_arrays(*logs, *probabilities, *context), axis=2, dtype=np.float32)
 
@@ -84,8 +90,8 @@ class WithRelatives(FollowsFamilies):
     pedigree: Pedigree
     seed: int
     library: Library | None = None
-    stackers: tuple[Stacker, ...] = ()  # for markers that are taken one by one, and for linked ones; or it only phases
-    temperature: float = 1  # of the samples that are left to their relatives alone
+    stackers: tuple[Stacker, ...] = ()  # for markers that are taken one by one, and for linked ones
+    chip_weights: np.ndarray | None = None  # of the two `logarithms`, by a sparse sample's number of typed parents
     cohort: Cohort | None = None
 
     @property
@@ -105,7 +111,7 @@ class WithRelatives(FollowsFamilies):
         return Relatives(wide, sparse, homozygous_samples(block, wide), self.pedigree), own
 
     def predict(self, block: Block, targets: np.ndarray) -> Prediction:
-        if not self.stackers:
+        if self.chip_weights is None:
             return self.blend.predict(block, targets)
         relatives, own = self.relatives(block)
         if not np.any(targets.any(axis=0) & relatives.covered):
@@ -113,14 +119,15 @@ class WithRelatives(FollowsFamilies):
         probability = relatives.follow(block.rng(self.seed, PURPOSE)).blended(self.blend, block, targets)
         first, step = np.append(0, np.count_nonzero(targets, axis=1).cumsum()), -(-TASK_CALLS // targets.shape[1])
 
+        chip_weights = self.chip_weights[relatives.typed_parents]
+
         def revise(start: int) -> None:
             marker, sample = np.nonzero(targets[start : start + step])
             marker += own.start + start
-            some, alone, weighed = (
-                probability[first[start] :][: len(marker)],
-                *(kind[sample] for kind in (relatives.alone, relatives.weighed)),
-            )
-            some[alone] = tempered(relatives.prior(marker[alone], sample[alone]).T, self.temperature)
+            some = probability[first[start] :][: len(marker)]
+            on_chip, weighed = relatives.on_chip[sample], relatives.weighed[sample]
+            logarithms = relatives.logarithms(marker[on_chip], sample[on_chip], some[on_chip])
+            some[on_chip] = softmax(np.einsum("gcm,cm->gc", logarithms, chip_weights[sample[on_chip]])).T
             features = relatives.features(marker[weighed], sample[weighed], some[weighed])
             some[weighed] = self.stackers[int(relatives.is_linked)].predict(features)
 

@@ -23,12 +23,13 @@ PRIORS = ((0.5, 1, -0.5), (0.3, 0.7, 0))
 CALLS, VARIANTS, SPAN_VARIANTS = 1_000_000, (300, 4_000), 1_500
 HIDDEN_SHARE, WEIGHED_EXAMPLES = 0.1, 40_000
 CHIP_FOLDS, CHIP_EXAMPLES = 3, 60_000
+CHIP_SHARES = ((0, 0.2, 0.4, 0.6, 0.8, 1), (0.6, 0, 0.2, 0.4, 0.8, 1), (1,))  # by typed parents; the first if in doubt
 TOLERANCE = 3  # standard errors, which are too small for the errors of sibs
 
 
 class Examples(NamedTuple):
-    use: int  # the stacker's number, or CHIP
-    features: np.ndarray  # genotypes x calls x features; for a chip only the log probability
+    use: int  # the stacker's number, or CHIP plus the number of typed parents
+    features: np.ndarray  # genotypes x calls x features; for a chip the two logarithms
     likelihood: np.ndarray  # genotypes x calls: the logarithm, from what was hidden
 
 
@@ -57,15 +58,19 @@ def trained(model: WithRelatives, cohort: Cohort) -> Model:
         features, likelihood = (np.concatenate(each, axis=1) for each in parts)
         return features, Labels(np.zeros_like(likelihood), likelihood)
 
-    rng, (scores, labels) = np.random.default_rng([model.seed, PURPOSE]), gathered(CHIP, 1)
-    stackers = (
-        stacker.train(*gathered(use, FEATURES), LOG_SCALE * np.array(prior), rng) for use, prior in enumerate(PRIORS)
+    rng = np.random.default_rng([model.seed, PURPOSE])
+    stackers = tuple(
+        stacker.train(*gathered(use, FEATURES), LOG_SCALE * np.array(prior), rng)[0] for use, prior in enumerate(PRIORS)
     )
-    return replace(
-        model,
-        stackers=tuple(each for each, _ in stackers),
-        temperature=fit_temperature(scores[..., 0], labels, TOLERANCE),
-    )
+    weights = [_chip_weights(*gathered(CHIP + typed, 2), shares) for typed, shares in enumerate(CHIP_SHARES)]
+    return replace(model, stackers=stackers, chip_weights=np.array(weights, np.float32))
+
+
+def _chip_weights(logarithms: np.ndarray, labels: Labels, shares: tuple[float, ...]) -> np.ndarray:
+    """A chip's few markers could not teach a stacker, so they only choose the relatives' share and a temperature."""
+    options = [np.array([share, 1 - share], np.float32) for share in shares]
+    tempered = [weights / fit_temperature(logarithms @ weights, labels, TOLERANCE) for weights in options]
+    return max(tempered, key=lambda weights: labels.log_likelihood(logarithms @ weights).sum(dtype=float))
 
 
 def _examples(model: WithRelatives, cohort: Cohort, span: Span, span_count: int) -> list[Examples] | None:
@@ -93,17 +98,24 @@ def _examples(model: WithRelatives, cohort: Cohort, span: Span, span_count: int)
         features = without(hidden, rng).features(marker, sample, blended)
         return Examples(int(whole.is_linked), features, LOG_LIKELIHOOD[wide.likelihood_of(hidden).T])
 
-    def of_chip(fold: int) -> Examples:
+    def of_chip(fold: int) -> list[Examples]:
         """A marker is hidden in all sparse samples at once, since none tells another of the markers that it lacks."""
         hidden = np.zeros_like(known)
         hidden[chip[fold::CHIP_FOLDS]] = whole.sparse
-        targets = hidden & known & whole.alone
-        prior = without(hidden, block.rng(model.seed, PURPOSE, fold)).prior(*np.nonzero(targets))
-        return Examples(CHIP, np.log(prior)[..., None], LOG_LIKELIHOOD[wide.likelihood_of(targets).T])
+        in_core = np.isin(np.arange(len(known)), own.start + np.r_[block.core])
+        targets = hidden & known & whole.on_chip & (in_core[:, None] | whole.alone)
+        (marker, sample), likelihood = np.nonzero(targets), LOG_LIKELIHOOD[wide.likelihood_of(targets).T]
+        blended = np.ones((len(marker), block.ploidy + 1), np.float32)
+        blended[in_core[marker]] = whole.blended(
+            model.blend, block.hide(hidden[own]), (targets & in_core[:, None])[own]
+        )
+        logarithms = without(hidden, block.rng(model.seed, PURPOSE, fold)).logarithms(marker, sample, blended)
+        kinds = whole.typed_parents[sample] == np.arange(len(CHIP_SHARES))[:, None]
+        return [Examples(CHIP + typed, logarithms[:, calls], likelihood[:, calls]) for typed, calls in enumerate(kinds)]
 
-    on_chip = known.compress(whole.alone, axis=1)
+    on_chip = known.compress(whole.on_chip, axis=1)
     chip, folds = np.flatnonzero(on_chip.any(axis=1)), 0
     if len(chip):
         folds = min(CHIP_FOLDS, -(-CHIP_FOLDS * CHIP_EXAMPLES // (span_count * int(on_chip.sum()))))
-    examples = spread(of_chip, range(folds))
+    examples = [each for some in spread(of_chip, range(folds)) for each in some]
     return [*examples, of_weighed(block.rng(model.seed, PURPOSE))] if gaps[whole.weighed].any() else examples
