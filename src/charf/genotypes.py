@@ -58,3 +58,9 @@ def draws(ploidy: int, drawn: int) -> np.ndarray:
         for dosage in range(ploidy + 1)
     ]
     return np.array(ways, np.float32) / math.comb(ploidy, drawn)
+
+
+def offspring_dosages(ploidy: int) -> np.ndarray:
+    """The probability of each, by the sire's and the dam's. At an odd ploidy the sire gives one allele more."""
+    sires, dams = draws(ploidy, ploidy - ploidy // 2), draws(ploidy, ploidy // 2)
+    return np.array([[np.convolve(sire, dam) for dam in dams] for sire in sires])

@@ -9,8 +9,8 @@ from simulated import cohort_of, hide
 
 from charf.cohort.block import Sites
 from charf.hmm import sparse
+from charf.hmm.clusters import Fits
 from charf.hmm.model import SHARP, Rounds, phase
-from charf.hmm.pooling import Pooling
 from charf.hmm.rates import LearntRates
 from charf.hmm.sparse import Sweeps
 
@@ -157,7 +157,7 @@ def test_two_starts_a_wide_round_and_clusters_each_find_the_founders(inbreds):
         replace(ROUNDS, starts=2, wide=128),
         SWEEPS,
         rng,
-        pools=Pooling(16, 2, 16, 2),
+        pools=Fits(16, 2, 16, 2),
     )
     assert max(gap_errors(phased.summaries[:, kind], haplotypes, given) for kind in (SHARP, -2, -1)) < 0.04
     assert (phased.summaries[:, -1] != phased.summaries[:, SHARP]).mean() > 0.8

@@ -17,7 +17,7 @@ from charf.hmm.given import GivenPhase
 from charf.hmm.phasing import link_errors, phase_dosages
 from charf.io.fills import Fills
 from charf.kernels.hmm.links import IN_SET
-from charf.methods.interface import FollowsFamilies, Model, paired
+from charf.methods.interface import FollowsFamilies, Model
 
 HALO = (200, 800)  # variants
 HALO_HETS, HALO_SHARE = 4, 0.99  # it reaches so many heterozygotes of such a share of the samples
@@ -87,7 +87,7 @@ def with_inherited_phase(cohort: Cohort, block: Block, model: Model | None) -> t
     """
     if not isinstance(model, FollowsFamilies):
         return block, np.zeros(block.dosage.shape[1], bool)
-    origins = model.along(paired(cohort, model)[0]).origins(block.without_misfits())
+    origins = model.along(cohort.with_library(model.library)).origins(block.without_misfits())
     if block.phase is not None:
         origins[:, block.phase.any(axis=0)] = 0
     return replace(block, phase=origins if block.phase is None else origins | block.phase), origins.any(axis=0)

@@ -13,7 +13,7 @@ from charf.cohort.spans import Span
 from charf.genotypes import MISSING, PADDING, by_shape, count_alleles, genotype_count, genotype_index, genotypes_of
 from charf.io.fills import Fills
 from charf.methods.common.folds import in_folds
-from charf.methods.interface import Model, WeighsReads, paired
+from charf.methods.interface import FollowsFamilies, Model, WeighsReads
 from charf.methods.mode import Mode
 from charf.probability import normalised, softmax
 
@@ -35,7 +35,8 @@ def predict_span(cohort: Cohort, model: Model, span: Span) -> Fills:
 
 def impute_span(cohort: Cohort, model: Model, span: Span) -> Imputed:
     """A posterior is the model's prediction times the call's own likelihood."""
-    cohort, model = paired(cohort, model)
+    cohort = cohort.with_library(model.library) if isinstance(model, WeighsReads) else cohort
+    model = model.along(cohort) if isinstance(model, FollowsFamilies) else model
     genotypes = cohort.source.read(*span.with_halo(model.halo))
     block, markers = cohort.encode(span, genotypes)
     start, wanted, misfits = genotypes.start, genotypes.gaps, np.empty(0, np.int64)

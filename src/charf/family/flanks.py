@@ -39,7 +39,7 @@ def as_evidence(block: Block) -> Block:
 
 
 def flanks(cohort: Cohort | None, block: Block) -> list[Block]:
-    """What lies before the block and after it, as evidence. None if it is a whole chromosome."""
+    """What lies before the block and after it, as evidence. Empty if it is a whole chromosome."""
     span, (first, last) = block.span, block.sites.variant[[0, -1]]
     if not cohort or span.layout is not Layout.CHROMOSOME or (first == span.first and last == span.last - 1):
         return []

@@ -8,7 +8,7 @@ from charf.cohort.pedigree import UNKNOWN
 from charf.cohort.reads.tally import expected_frequencies
 from charf.cores import spread
 from charf.family.lineage import Lineage
-from charf.genotypes import draws
+from charf.genotypes import draws, offspring_dosages
 from charf.probability import normalised
 
 ROUNDS = 4
@@ -44,7 +44,7 @@ def _peel(block: Block, lineage: Lineage, frequency: np.ndarray) -> np.ndarray:
         assert block.likelihood is not None
         own = LIKELIHOOD.take(block.likelihood[rows].transpose(1, 0, 2)[lineage.sample])
         own[lineage.sample == UNKNOWN] = 1
-        unknown = expected_frequencies(frequency[rows], block.ploidy, 0).astype(np.float32)
+        unknown = expected_frequencies(frequency[rows], block.ploidy, 0)
         anterior, posterior = np.ones_like(own), np.ones_like(own)
         messages = np.ones((len(first), 2, *own.shape[1:]), np.float32)
         for _ in range(ROUNDS):
@@ -77,8 +77,8 @@ def _peel(block: Block, lineage: Lineage, frequency: np.ndarray) -> np.ndarray:
 
 def _transmission(ploidy: int) -> np.ndarray:
     """Pairs of parents' dosages x the offspring's: after a cross, and after doubling the dam's gamete."""
-    sires, dams = draws(ploidy, ploidy - ploidy // 2), draws(ploidy, ploidy // 2)
+    dams = draws(ploidy, ploidy // 2)
     tables = np.zeros((2, (ploidy + 1) ** 2, ploidy + 1))
-    tables[0] = [np.convolve(sire, dam) for sire in sires for dam in dams]
+    tables[0] = offspring_dosages(ploidy).reshape(-1, ploidy + 1)
     tables[1][:, np.linspace(0, ploidy, dams.shape[1]).round().astype(int)] = np.tile(dams, (ploidy + 1, 1))
     return (tables * (1 - NOISE) + NOISE / (ploidy + 1)).astype(np.float32)

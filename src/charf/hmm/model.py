@@ -13,6 +13,7 @@ import numpy as np
 from charf.cohort.block import Block
 from charf.cores import spread
 from charf.hmm import pooling
+from charf.hmm.clusters import Fits
 from charf.hmm.emission import Observations, Settled
 from charf.hmm.rates import LearntRates
 from charf.hmm.sparse import DenseHaplotypes, Sweeps
@@ -72,7 +73,7 @@ def phase(
     sweeps: Sweeps,
     rng: np.random.Generator,
     guess: np.ndarray | None = None,
-    pools: pooling.Pooling | None = None,
+    pools: Fits | None = None,
 ) -> Phased:
     """The samples marked `sparse` come last and are never copied: they hold little but what they copied."""
     emission, rates = Observations(block, guess), LearntRates(block.sites)

@@ -6,11 +6,11 @@ takes another of the phases that the copying model went through.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from charf.cores import spread
+from charf.hmm.clusters import Fits
 from charf.hmm.emission import Observations
 from charf.hmm.rates import LearntRates
 from charf.kernels.hmm.pooling import GAP, Pools, visit_haplotypes
@@ -25,20 +25,12 @@ LEAST_FREQUENCY = 1e-4
 MORE_SWITCHES = 2.0  # than between haplotypes
 
 
-@dataclass(frozen=True)
-class Pooling:
-    clusters: int  # a multiple of SIMD_WIDTH
-    starts: int
-    burn_in: int  # steps
-    kept: int  # passes through all samples
-
-
 def predict(
     phases: Sequence[np.ndarray],
     observed: Observations,
     dense: np.ndarray,
     rates: LearntRates,
-    pooling: Pooling,
+    pooling: Fits,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which gaps, by sample, are of `dense` samples at common markers, and those gaps' genotype probabilities.

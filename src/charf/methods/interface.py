@@ -43,9 +43,3 @@ class FollowsFamilies(WeighsReads, ABC):
     @abstractmethod
     def origins(self, block: Block) -> np.ndarray:
         """As `Block.phase`, were the calls heterozygous, with the sire's haplotype first. It is 0 where in doubt."""
-
-
-def paired(cohort: Cohort, model: Model) -> tuple[Cohort, Model]:
-    """The cohort as the model wants it read, and the model ready to read it."""
-    cohort = cohort.with_library(model.library) if isinstance(model, WeighsReads) else cohort
-    return cohort, model.along(cohort) if isinstance(model, FollowsFamilies) else model

@@ -11,7 +11,7 @@ import numpy as np
 from charf.cohort.likelihoods import LIKELIHOOD, LOG_LIKELIHOOD, penalties
 from charf.cohort.pedigree import UNKNOWN
 from charf.family.links.trios import FOREIGN, Judge, descent, trios_of
-from charf.genotypes import draws
+from charf.genotypes import draws, offspring_dosages
 
 FEWEST_CALLS = 5  # of a sample: with those of its sibs, so few can show a line
 OUTCROSSED = np.array([1, 0.5, 0.25, 0.03])  # of an offspring, an F2, an F3, and a doubled haploid or inbred line
@@ -151,7 +151,7 @@ def _by_own_calls(judge: Judge, trios: np.ndarray) -> np.ndarray:
 def _offspring(ploidy: int, outcrossed: float) -> np.ndarray:
     """The probability of each dosage, by the sire's and the dam's."""
     gametes = draws(ploidy, ploidy // 2)
-    table = outcrossed * np.array([[np.convolve(sire, dam) for dam in gametes] for sire in gametes])
+    table = outcrossed * offspring_dosages(ploidy)
     table[..., ::2] += (1 - outcrossed) * (gametes + gametes[:, None]) / 2
     return table.astype(np.float32)
 

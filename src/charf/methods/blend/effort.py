@@ -12,7 +12,6 @@ from charf.cohort.markers import Cohort
 from charf.cohort.spans import Layout, Span, sample_spans
 from charf.hmm.clusters import Fits
 from charf.hmm.model import Rounds
-from charf.hmm.pooling import Pooling
 from charf.hmm.sparse import Sweeps
 from charf.methods.blend.features import BaseModels
 from charf.methods.common.ridge import Window
@@ -38,7 +37,7 @@ class Doubt(NamedTuple):
 class Effort:
     dense: Rounds
     sparse: Sweeps
-    pooling: Pooling
+    pooling: Fits
     maps: int  # drawn where the markers' order is unknown
     on_a_drawn_map: Rounds
     trees: int
@@ -56,7 +55,7 @@ class Effort:
 FULL = Effort(
     dense=Rounds(burn_in=3, kept=7, states=32, interval=0.1, wide=256),
     sparse=Sweeps(states=256, kept=12, between=2),
-    pooling=Pooling(clusters=64, starts=3, burn_in=16, kept=2),
+    pooling=Fits(clusters=64, starts=3, burn_in=16, kept=2),
     maps=3,
     on_a_drawn_map=Rounds(burn_in=2, kept=3, states=32, interval=0.2),
     trees=18,
@@ -74,13 +73,13 @@ THOROUGH = replace(
     FULL,
     dense=Rounds(burn_in=3, kept=6, states=32, interval=0.08, starts=2, wide=256),
     sparse=Sweeps(states=256, kept=18, between=2),
-    pooling=Pooling(clusters=64, starts=4, burn_in=16, kept=2),
+    pooling=Fits(clusters=64, starts=4, burn_in=16, kept=2),
     maps=4,
 )
 FAST = Effort(
     dense=Rounds(burn_in=2, kept=3, states=32, interval=0.15),
     sparse=Sweeps(states=128, kept=4, between=2),
-    pooling=Pooling(clusters=64, starts=1, burn_in=12, kept=1),
+    pooling=Fits(clusters=64, starts=1, burn_in=12, kept=1),
     maps=1,
     on_a_drawn_map=Rounds(burn_in=2, kept=2, states=32, interval=0.2),
     trees=0,

@@ -12,7 +12,6 @@ from charf.cohort.spans import Layout
 from charf.cores import spread, tiles
 from charf.hmm import clusters, model
 from charf.hmm.clusters import Fits
-from charf.hmm.pooling import Pooling
 from charf.hmm.sparse import Sweeps
 from charf.kernels.hmm.alleles import CERTAIN
 from charf.kernels.hmm.haploid import SUMMARIES
@@ -43,7 +42,7 @@ class BaseModels:
     ridges: tuple[ridge.Window, ...]  # the first refills the gaps, where there are no haplotypes
     reads: bool = False  # whether a call's own evidence is among the features
     clusters: Fits | None = None
-    pooling: Pooling | None = None
+    pooling: Fits | None = None
     orders: int = 0  # linkage maps that are drawn for the haplotypes; without any, the markers keep their order
 
     @property
@@ -233,7 +232,7 @@ class BasePredictions:
             context += [het * self.site.outbred[sample]]
         if self.models.reads:
             context += [np.log(LIKELIHOOD[own.T] + FLOOR) / LOG_SCALE, normalised(LIKELIHOOD[own]).T]
-        columns = [np.log(np.maximum(each, 0) + FLOOR) / LOG_SCALE + 1 for each in probabilities]
+        columns = list(map(log_feature, probabilities))
         columns += probabilities + context
         features = np.empty((len(columns), len(copies), len(marker)), np.float32)
         for row, column in zip(features, columns, strict=True):
@@ -246,6 +245,10 @@ class BasePredictions:
         counts = self.het_counts
         near = counts[last, sample] - counts[marker + 1, sample] + counts[marker, sample] - counts[first, sample]
         return np.sqrt(near / np.float32(2 * reach))
+
+
+def log_feature(probability: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(probability, 0) + FLOOR) / LOG_SCALE + 1
 
 
 def _doubled(flags: np.ndarray) -> np.ndarray:

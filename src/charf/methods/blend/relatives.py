@@ -18,7 +18,7 @@ from charf.family.lineage import Lineage, homozygous_samples
 from charf.family.links import check_links
 from charf.family.mendel import MendelianPrior
 from charf.genotypes import MISSING
-from charf.methods.blend.features import FLOOR, LOG_SCALE
+from charf.methods.blend.features import FLOOR, log_feature
 from charf.methods.blend.stacker import Stacker
 from charf.methods.blend.training import on_sparse_chips
 from charf.methods.interface import FollowsFamilies, Model, Prediction
@@ -70,7 +70,7 @@ class Relatives:
     def features(self, marker: np.ndarray, sample: np.ndarray, blended: np.ndarray) -> np.ndarray:
         """Genotypes x calls x FEATURES, as a stacker takes them. `blended` is calls x genotypes."""
         probabilities = [self.prior(marker, sample), blended.T, self.frequencies[marker].T]
-        logs = [np.log(each + FLOOR) / LOG_SCALE + 1 for each in probabilities]
+        logs = list(map(log_feature, probabilities))
         copies, parents = np.arange(self.block.ploidy + 1)[:, None], self.typed_parents[sample] / PARENTS
         context = [(copies > 0) & (copies < self.block.ploidy), parents, parents * logs[0], parents * logs[1], 1]
         return np.stack(np.broadcast_arrays(*logs, *probabilities, *context), axis=2, dtype=np.float32)
